@@ -21,7 +21,7 @@ LAYERS = [
     {"imagery", "learn", "verbs"},
     {"files", "parallel"},
     {"options"},
-    {"progress", "errors"},
+    {"progress", "errors", "arithmetic"},
     {"notes", "hints", "compiling", "wildcards"},
     {"languages"},
 ]

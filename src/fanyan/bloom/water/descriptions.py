@@ -6,10 +6,9 @@ distances, NaN where the scene lacks one; the water's noise; and whether it lies
 cloud.
 """
 
-import math
-
 import numpy as np
 
+from fanyan.arithmetic import ONE, log, pixel_loop
 from fanyan.bloom.water.contrast import (
     BRIGHTEST,
     MEAN3,
@@ -36,7 +35,6 @@ EXTRA_SPECTRA = [PIXEL, NEAR, MIDDLE, WIDE]  # those that a description has of a
 _LINEAR_CONTRAST = 0.006  # of reflectance: features are linear up to here, where faint blooms lie
 _BLUEST_REACH = 7  # pixels
 _FIRST_EXTRA = RED_EDGE.start  # Numba cannot read a slice that is a global
-_ARTANH_TERMS = tuple(np.float32(2 / power) for power in (7, 5, 3, 1))  # enough for float32
 
 
 def _contrasts() -> list[np.ndarray]:
@@ -121,23 +119,13 @@ def features(described: np.ndarray) -> np.ndarray:
     return values.mT
 
 
-@compiled(error_model="numpy")
+@pixel_loop
 def _soften(values: np.ndarray) -> None:
-    """Replace each by log(1 + |value|), with its sign. This takes a fifth of NumPy's time.
-
-    A float is m 2^e, with m taken near 1 here, and log m = 2 artanh((m - 1) / (m + 1)).
-    """
-    one = np.float32(1)
+    """Replace each by log(1 + |value|), with its sign. This takes a fifth of NumPy's time."""
     for place in range(len(values)):
-        whole = one + abs(values[place])
-        power = (np.float32(whole * np.float32(2**0.5)).view(np.int32) >> 23) - 127
-        rest = whole * np.int32((127 - power) << 23).view(np.float32)
-        ratio = (rest - one) / (rest + one)
-        series = np.float32(0)
-        for term in _ARTANH_TERMS:
-            series = series * ratio * ratio + term
-        logarithm = np.float32(power) * np.float32(math.log(2)) + series * ratio
-        values[place] = math.copysign(logarithm, values[place])
+        value = values[place]
+        softened = np.copysign(log(ONE + abs(value)), value)
+        values[place] = softened if np.isfinite(value) else np.float32(np.nan)
 
 
 @compiled()

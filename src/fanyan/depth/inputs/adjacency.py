@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.arithmetic import ONE, ZERO, pixel_loop, single
+from fanyan.arithmetic import ONE, ZERO, pixel_loop, single
 from fanyan.depth.inputs.lattice import correlate, over_window
 from fanyan.depth.inputs.overview import Overview
 from fanyan.depth.inputs.pixels import CLEAR_SIGNAL, colour_bands, is_wet

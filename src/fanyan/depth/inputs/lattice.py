@@ -3,7 +3,7 @@
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.arithmetic import pixel_loop
+from fanyan.arithmetic import pixel_loop
 
 Positions = tuple[np.ndarray, np.ndarray]  # rows and columns, in pixels
 

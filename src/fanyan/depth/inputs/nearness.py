@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, formula, pixel_loop
+from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop
 from fanyan.depth.inputs.lattice import interpolate
 from fanyan.depth.inputs.pixels import Pixels
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.arithmetic import ONE, ZERO, pixel_loop
+from fanyan.arithmetic import ONE, ZERO, pixel_loop
 from fanyan.depth.inputs.pixels import colour_bands, is_wet
 from fanyan.imagery.maps import map_blocks
 from fanyan.imagery.scenes import Scene

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.arithmetic import ONE, ZERO, arcsinh, formula, pixel_loop, single, sinh
+from fanyan.arithmetic import ONE, ZERO, arcsinh, formula, pixel_loop, single, sinh
 from fanyan.depth.inputs.lattice import Positions
 from fanyan.errors import FanyanError
 from fanyan.imagery.bands import BANDS

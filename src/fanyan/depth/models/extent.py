@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, formula, pixel_loop, single, sinh
+from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop, single, sinh
 from fanyan.depth.inputs.nearness import distance_m
 from fanyan.depth.inputs.pixels import CLEAREST_M, Pixels
 from fanyan.depth.models.kriging import Kriging

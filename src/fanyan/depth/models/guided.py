@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, formula, pixel_loop, single
+from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop, single
 from fanyan.depth.inputs.nearness import closeness, place_term
 from fanyan.depth.models.extent import FAR_M, Assessed
 from fanyan.depth.models.kriging import Basis, krige

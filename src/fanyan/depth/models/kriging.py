@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, pixel_loop, single
+from fanyan.arithmetic import ONE, ZERO, pixel_loop, single
 from fanyan.depth.inputs.nearness import closeness, place_term
 from fanyan.depth.inputs.pixels import VISIBLE, Pixels, feature_bands
 from fanyan.learn.models import Model, Scaler

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, formula, pixel_loop
+from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop
 from fanyan.depth.inputs.pixels import Pixels
 from fanyan.depth.models.prior import (
     DEEPEST_M,

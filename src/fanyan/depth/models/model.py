@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.arithmetic import ONE, ZERO, formula, pixel_loop, power_of_two, single
+from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop, power_of_two, single
 from fanyan.depth.inputs.pixels import FEATURE_CONSTANTS, Block, Optics, Pixels, runs_of
 from fanyan.depth.models.correction import Correction
 from fanyan.depth.models.extent import FAR_M, Extent, Limits

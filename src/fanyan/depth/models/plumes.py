@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from fanyan.depth.arithmetic import sinh
+from fanyan.arithmetic import sinh
 from fanyan.depth.inputs.lattice import between_cells
 from fanyan.depth.inputs.overview import Overview
 from fanyan.depth.inputs.pixels import CLEAR_SIGNAL, SOFT, Optics, Pixels

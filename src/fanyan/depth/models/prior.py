@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from safetensors.numpy import load
 
-from fanyan.depth.arithmetic import formula
+from fanyan.arithmetic import formula
 from fanyan.depth.inputs.pixels import FEATURE_CONSTANTS, Pixels, feature_bands
 from fanyan.learn.models import Model
 from fanyan.learn.network import Dense

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.arithmetic import sinh
+from fanyan.arithmetic import sinh
 from fanyan.depth.inputs.lattice import between_cells, correlate, on_cells, over_window
 from fanyan.depth.inputs.overview import Overview
 from fanyan.depth.inputs.pixels import SOFT, Pixels, dark_level

@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, pixel_loop, single
+from fanyan.arithmetic import ONE, ZERO, pixel_loop, single
 from fanyan.learn.models import Model
 
 # All of these were chosen on surveys of many shapes, at the public sites and on simulated coasts.

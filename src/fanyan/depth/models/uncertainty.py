@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, exp, formula, log, pixel_loop, single
+from fanyan.arithmetic import ONE, exp, formula, log, pixel_loop, single
 from fanyan.learn.intervals import Intervals
 from fanyan.learn.metrics import mean
 from fanyan.learn.models import Model

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fanyan.depth.arithmetic import ONE, ZERO, pixel_loop, single
+from fanyan.arithmetic import ONE, ZERO, pixel_loop, single
 from fanyan.depth.inputs.pixels import CLEAREST_M
 from fanyan.depth.models.extent import FAR_M, Assessed
 from fanyan.depth.models.lookup import from_root, root

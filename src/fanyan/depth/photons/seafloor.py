@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage, special
 
-from fanyan.depth.arithmetic import ONE, ZERO, exp, log, pixel_loop
+from fanyan.arithmetic import ONE, ZERO, exp, log, pixel_loop
 from fanyan.depth.photons.surface import CHANCE, PULSE_M, STEP_M, Surface, running_sum
 
 REFRACTION = 1.00029 / 1.34116  # air over seawater at 532 nm (Parrish and others, 2019)

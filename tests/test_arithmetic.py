@@ -6,7 +6,7 @@ import pytest
 from rasterio.windows import Window
 from scipy import ndimage, signal
 
-from fanyan.depth import arithmetic
+from fanyan import arithmetic
 from fanyan.depth.inputs.lattice import between_cells, correlate, over_window
 
 random = np.random.default_rng(0)
