@@ -124,3 +124,31 @@ def test_the_proj_of_another_program_is_not_used(tmp_path, write_image):
     assert (done.returncode, done.stderr.count(b"PROJ")) == (0, 0)
     with rasterio.open(tmp_path / "b.tif") as file:
         assert file.crs.to_epsg() == 32649
+
+
+_STOPPED_WHILE_WRITING = """
+import signal, sys
+from fanyan.cli import main
+from fanyan.imagery.maps import Map
+
+number, usual = signal.Signals[sys.argv.pop(1)], signal.Handlers[sys.argv.pop(1)]
+signal.signal(number, usual)
+write = Map.write
+Map.write = lambda *given, **named: (write(*given, **named), signal.raise_signal(number))[0]
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process with no signal")
+@pytest.mark.parametrize(
+    ("name", "usual", "status", "left"),
+    [("SIGTERM", "SIG_DFL", 143, []), ("SIGHUP", "SIG_IGN", 0, ["ready.qml", "ready.tif"])],
+)
+def test_a_stopped_command_leaves_no_draft_and_nohup_holds(
+    tmp_path, write_image, name, usual, status, left
+):
+    image = write_image(tmp_path / "a.tif", np.full((1, 8, 8), 0.1, "float32"), ["green"])
+    (folder := tmp_path / "out").mkdir()
+    words = [name, usual, "prepare", image, "--out", folder / "ready.tif"]
+    done = subprocess.run([sys.executable, "-c", _STOPPED_WHILE_WRITING, *words])
+    assert (done.returncode, sorted(path.name for path in folder.iterdir())) == (status, left)

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,8 @@ from fanyan.notes import worded
 # glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, by their numbers in malloc.h. The first
 # two are the size of a thread's heap, and the last is the most that it allows.
 _MALLOC_OPTIONS = {-1: 64 * 2**20, -2: 64 * 2**20, -3: 32 * 2**20}
+_STOPPING_SIGNALS = ("SIGTERM", "SIGHUP")  # by name, since Windows lacks the second
+_KILLED_STATUS = 128  # plus the signal's number, as shells report it
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -25,6 +28,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours
         gc.disable()  # till the job is imported, in `VerbCommand`
         atexit.register(gc.freeze)  # spares a search through all that is about to go anyway
+        _clean_up_when_stopped()
         _use_own_gis_data()
         _keep_threads_from_spinning()
         _keep_freed_memory()
@@ -37,6 +41,14 @@ def main(arguments: list[str] | None = None) -> None:
         except FanyanError as error:
             show_error(error)
             sys.exit(2)
+
+
+def _clean_up_when_stopped() -> None:
+    """A cluster's time limit, or a closed terminal, would end it with its drafts left behind."""
+    for number in signal.Signals:
+        is_fatal = number.name in _STOPPING_SIGNALS and signal.getsignal(number) == signal.SIG_DFL
+        if is_fatal:  # and not ignored, as under nohup
+            signal.signal(number, lambda received, frame: sys.exit(_KILLED_STATUS + received))
 
 
 def _keep_threads_from_spinning() -> None:
