@@ -212,7 +212,7 @@ class Inputs(Case):
         layer = added(core.QgsRasterLayer(IMAGE, "礁"))
         layer.setCrs(core.QgsCoordinateReferenceSystem("EPSG:4547"))
         out = self.folder / "a.tif"
-        processing.run("fanyan:prepare", {"PRODUCTS": [layer], "OUT": str(out)})
+        processing.run("fanyan:prepare", {"PRODUCT": [layer], "OUT": str(out)})
         self.assertEqual(core.QgsRasterLayer(str(out)).crs().authid(), "EPSG:4547")
 
     def test_a_netcdf_layer_names_its_variable_and_a_folder_may_stand_for_layers(self):
@@ -247,7 +247,7 @@ class Inputs(Case):
 
 class Running(Case):
     def test_a_refusal_is_fanyans_own_message(self):
-        said = refusal("prepare", PRODUCTS=IMAGE, SCALE=-1)
+        said = refusal("prepare", PRODUCT=IMAGE, SCALE=-1)
         self.assertEqual(said, "--scale must be above 0, not -1.0.")
 
     def test_it_says_how_to_install_fanyan(self):
@@ -325,7 +325,7 @@ class Running(Case):
             core.QgsProcessingModelChildParameterSource,
         )
         steps = {
-            "prepare": {"PRODUCTS": source.fromStaticValue(IMAGE)},
+            "prepare": {"PRODUCT": source.fromStaticValue(IMAGE)},
             "depth_predict": {
                 "RUN": source.fromStaticValue(str(STORED / "depth/run")),
                 "IMAGES": source.fromChildOutput("prepare", "RASTER"),

@@ -26,6 +26,11 @@ def test_each_verb_has_its_kind_of_output():
     assert suffixes == [[], [], [".tif"], [".csv", ".nc"], []]
 
 
+def test_an_argument_keeps_its_name_unless_it_is_several_images():
+    names = [FORMS[name]["fields"][1]["name"] for name in ("gas_predict", "bloom_predict")]
+    assert names == ["SPECTRA", "IMAGES"]
+
+
 def test_no_two_fields_share_a_name():
     for form in FORMS.values():
         names = [field["name"] for field in form["fields"]]

@@ -92,11 +92,10 @@ def _field(job: str, verb: Verb, parameter: Parameter) -> dict[str, Any]:
 
 
 def _name(parameter: Parameter) -> str:
-    """As on the command line, in capitals. An argument that takes several values is a plural."""
+    """As on the command line, in capitals. An argument that takes several images says so."""
     if parameter.flag and parameter.default is not True:
         return parameter.flag.removeprefix("--").replace("-", "_").upper()
-    is_plural = parameter.many and not parameter.name.endswith("s")
-    return parameter.name.upper() + ("S" if is_plural else "")
+    return "IMAGES" if parameter.many and parameter.name == "image" else parameter.name.upper()
 
 
 def _kind(parameter: Parameter, named: set[str], layers: list[str]) -> str:
