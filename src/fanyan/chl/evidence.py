@@ -115,7 +115,7 @@ class Backtest:
 
     def _at_zones(self, truth: np.ndarray, normal: np.ndarray, *estimates: np.ndarray) -> Hindcasts:
         """From the zones' means, with an estimate for each of the `models`."""
-        seasons = self.series.season(self.origins[:, None] + np.arange(1, self.leads + 1))
+        seasons = self.series.seasons_ahead(self.origins, self.leads)
         spread = zone_spread(self.series.head(self.known), self.zones)[seasons]
         climate = Climate.around(normal, spread, NORMAL_THIRDS)
         named = dict(zip(self.models, estimates, strict=True))

@@ -15,7 +15,7 @@ from fanyan.chl.model import ChlModel
 from fanyan.chl.models.networks import Training
 from fanyan.chl.options import Fit, NetworkName
 from fanyan.chl.outlook import doubts, outlook
-from fanyan.chl.output import STATIONS, ZONE_SERIES, ZONES, annotated, write_forecast
+from fanyan.chl.output import annotated, table_endings, write_forecast
 from fanyan.chl.report import make_page, trust, verdict
 from fanyan.core.fitting import Inputs, Report, fit_run
 from fanyan.core.runs import Run
@@ -129,7 +129,7 @@ def report(
     ahead, trusted = list(outlook(forecast, series)), list(trust(evidence))
     summary = [*ahead, *trusted, *verdict(evidence), *doubts(forecast, series), *inputs.changes]
     forecast = annotated(forecast, summary, options.method, simulated=inputs.simulated)
-    endings = [STATIONS] * bool(stations) + [ZONES, ZONE_SERIES] * (options.zones is not None)
+    endings = table_endings(stations=bool(stations), zones=options.zones is not None)
     tables = {ending: folder / f"forecast{ending}" for ending in endings}
     write_forecast(forecast, series, inputs.zones, folder / "forecast.nc", tables)
     write_netcdf(skill, folder / "skill.nc", title="Held-out skill of the forecast")

@@ -125,7 +125,7 @@ class ChlModel(Model):
         normal: np.ndarray,
     ) -> xr.Dataset:
         """From the zones' mean forecasts and normals, as (origins, leads, zones)."""
-        seasons = fitted.season(origins[:, None] + np.arange(1, self.leads + 1))
+        seasons = fitted.seasons_ahead(origins, self.leads)
         spread, uncertainty = zone_spread(fitted, zones)[seasons], self.zone_uncertainty
         if not hasattr(uncertainty, "quantiles_"):  # format 1 validated no zones
             uncertainty = Uncertainty().fit(np.empty((0, self.leads, 0)))

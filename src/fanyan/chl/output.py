@@ -104,6 +104,11 @@ def grid_coordinates(series: Series, leads: int) -> dict[str, xr.Variable]:
     }
 
 
+def table_endings(*, stations: bool, zones: bool) -> list[str]:
+    """Those of the tables that are written beside a forecast."""
+    return [STATIONS] * stations + [ZONES, ZONE_SERIES] * zones
+
+
 def annotated(maps: xr.Dataset, notes: list[Note], method: str, *, simulated: bool) -> xr.Dataset:
     """A forecast with the attributes that say what made it, and how far to trust it."""
     marks = simulated_mark(simulated)

@@ -20,7 +20,7 @@ from fanyan.chl.model import ChlModel, Settings
 from fanyan.chl.models.networks import NetworkForecaster, Training
 from fanyan.chl.options import Predict, PredictFile, SeriesOptions
 from fanyan.chl.outlook import doubts, outlook
-from fanyan.chl.output import STATIONS, ZONE_SERIES, ZONES, annotated, write_forecast
+from fanyan.chl.output import annotated, table_endings, write_forecast
 from fanyan.core.results import Result, write_result
 from fanyan.core.runs import open_run
 from fanyan.errors import FanyanError
@@ -109,9 +109,8 @@ class Forecast(Result[xr.Dataset]):
         self.fitted = cast(Settings, self.run.settings)
 
     def companions(self) -> Sequence[str]:
-        has_stations = self.options.stations is not None or self.fitted["stations"]
-        has_zones = bool(self.fitted.get("zone_names"))
-        return [STATIONS] * bool(has_stations) + [ZONES, ZONE_SERIES] * has_zones
+        has_stations = self.options.stations is not None or bool(self.fitted["stations"])
+        return table_endings(stations=has_stations, zones=bool(self.fitted.get("zone_names")))
 
     def files(self) -> list[object]:
         return [self.run.folder, *find_sources(self.options)]
@@ -224,7 +223,7 @@ def _check_scale(history: Series, logs: np.ndarray, steps: np.ndarray) -> None:
             "Apply their scale or, if they really are mg m-3, give {--units=mg/m3}."
         )
     pixels = evenly(np.arange(logs.shape[1]), _COMPARED_PIXELS)
-    seasons = history.season(np.arange(len(history)))
+    seasons = history.seasons
     means = pd.DataFrame(history.logs[:, pixels]).groupby(seasons).mean()
     given, normal = logs[steps][:, pixels], means.reindex(history.season(steps)).to_numpy()
     seen = np.isfinite(given + normal)

@@ -99,6 +99,10 @@ class Frame:
         """The season of each step."""
         return self.step.season(self.first + index)
 
+    def seasons_ahead(self, origins: np.ndarray, leads: int) -> np.ndarray:
+        """The season of each step that is forecast, of shape (origins, leads)."""
+        return self.season(origins[:, None] + np.arange(1, leads + 1))
+
     def date(self, index: np.ndarray | int) -> np.ndarray:
         """The first day of each step."""
         return self.step.start(self.first + index)
@@ -131,13 +135,18 @@ class Series(Frame):
     def __len__(self) -> int:
         return len(self.logs)
 
+    @property
+    def seasons(self) -> np.ndarray:
+        """The season of every step."""
+        return self.season(np.arange(len(self)))
+
     def head(self, steps: int) -> "Series":
         """The first steps alone."""
         return replace(self, logs=self.logs[:steps])
 
     def by_season(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each season, which steps are in it, and each pixel's mean then: 0 if never seen."""
-        seasons = self.season(np.arange(len(self)))
+        seasons = self.seasons
         for season in np.unique(seasons):
             logs = self.logs[seasons == season]
             yield seasons == season, np.nansum(logs, axis=0) / np.isfinite(logs).sum(axis=0).clip(1)

@@ -82,7 +82,7 @@ class Uncertainty(Model):
 
 def zone_spread(series: Series, zones: Zones) -> np.ndarray:
     """The usual size of the anomalies of each zone's mean, as (seasons, zones)."""
-    seasons = series.season(np.arange(len(series)))
+    seasons = series.seasons
     anomalies = np.full((len(series), len(zones.names)), np.nan)
     for steps, mean in series.by_season():
         anomalies[steps] = zones.observed(series.logs[steps], mean[None]) - zones.mean(mean[None])
@@ -125,7 +125,7 @@ class Adjustment:
 
     def fit(self, series: Series, stations: Stations) -> Self:
         """Learn from a series and the stations' values at the same steps."""
-        seasons, satellite = series.season(np.arange(len(series))), stations.at_pixels(series.logs)
+        seasons, satellite = series.seasons, stations.at_pixels(series.logs)
         gaps = (satellite - stations.logs)[np.isfinite(satellite + stations.logs)]
         self.ratio_, self.pairs_ = 10 ** np.median(gaps) if gaps.size else np.nan, gaps.size
         if abs(np.log10(self.ratio_)) > np.log10(_WIDEST_RATIO):
@@ -169,12 +169,12 @@ class Adjustment:
 
     def climate(self, series: Series, origins: np.ndarray) -> Climate:
         """What is normal at each station, as (origins, leads, stations)."""
-        normal = self.means_[series.season(origins[:, None] + np.arange(1, self.leads + 1))]
+        normal = self.means_[series.seasons_ahead(origins, self.leads)]
         return Climate.around(normal, self.spread_, self.thirds_)
 
     def merged(self, series: Series, stations: Stations) -> Series:
         """The series with its gaps at station pixels filled. Satellite values are kept."""
-        seasons = series.season(np.arange(len(series)))
+        seasons = series.seasons
         values = self.pixel_means_[seasons] + self.to_pixel_ * self._anomalies(series, stations)[1]
         logs = series.logs.copy()
         for pixel in np.unique(stations.pixel[self.settled_ & stations.has_pixel]):
@@ -187,7 +187,7 @@ class Adjustment:
         self, series: Series, stations: Stations, origins: np.ndarray, at_pixels: np.ndarray
     ) -> np.ndarray:
         """Each station's log10 forecast from its pixel's, both as (origins, leads, stations)."""
-        seasons = series.season(origins[:, None] + np.arange(1, self.leads + 1))
+        seasons = series.seasons_ahead(origins, self.leads)
         _, memory, drift = self._memory(series, stations)
         lasting = np.einsum("osk,lk->ols", memory[origins], self.lasting_) + drift[origins, None]
         shared = self.to_station_ * np.nan_to_num(at_pixels - self.pixel_means_[seasons])
@@ -195,7 +195,7 @@ class Adjustment:
 
     def _anomalies(self, series: Series, stations: Stations) -> tuple[np.ndarray, np.ndarray]:
         """Of the pixels and of their stations, each as (steps, stations)."""
-        seasons = series.season(np.arange(len(series)))
+        seasons = series.seasons
         satellite = stations.at_pixels(series.logs)
         return satellite - self.pixel_means_[seasons], stations.logs - self.means_[seasons]
 
