@@ -205,6 +205,11 @@ def sentences(notes: Iterable[Note]) -> Note:
     return Note(template, **parts)
 
 
+def as_lines(notes: Iterable[Note]) -> str:
+    """Notes in the current language, one to a line, for an attribute or a tag of an output."""
+    return "\n".join(map(str, notes))
+
+
 def closed_up(text: str) -> str:
     """Joined sentences, less the space that a Chinese full stop does not take."""
     return text.replace("。 ", "。")

@@ -18,7 +18,7 @@ from fanyan.files.marks import Flags, simulated_mark
 from fanyan.files.netcdf import write_netcdf
 from fanyan.files.tables import write_table
 from fanyan.imagery.styles import Ramp
-from fanyan.notes import Note
+from fanyan.notes import Note, as_lines
 
 STATIONS, ZONES, ZONE_SERIES = "-stations.csv", "-zones.csv", "-zone-series.csv"  # files' endings
 ON_GRID = {"grid_mapping": "crs"}
@@ -112,7 +112,7 @@ def table_endings(*, stations: bool, zones: bool) -> list[str]:
 def annotated(maps: xr.Dataset, notes: list[Note], method: str, *, simulated: bool) -> xr.Dataset:
     """A forecast with the attributes that say what made it, and how far to trust it."""
     marks = simulated_mark(simulated)
-    return maps.assign_attrs(marks, summary="\n".join(map(str, notes)), method=method)
+    return maps.assign_attrs(marks, summary=as_lines(notes), method=method)
 
 
 def station_table(forecast: xr.Dataset) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from fanyan.core.results import Loaded, Result
 from fanyan.files.marks import simulated_mark
 from fanyan.imagery.maps import Blocks, Map
 from fanyan.imagery.scenes import Scene
-from fanyan.notes import Summary
+from fanyan.notes import as_lines
 
 
 class SceneResult(Result[Loaded]):
@@ -61,4 +61,4 @@ class MapResult(SceneResult["fanyan.hints.Dataset"]):
         return replace(plain, blocks=blocks(), tags=tags)
 
     def _summary(self) -> str:
-        return "\n".join(Summary(self.notes))
+        return as_lines(self.notes)

@@ -24,7 +24,7 @@ from fanyan.gas.physics.forward import tasks_of
 from fanyan.gas.physics.optics import Optics
 from fanyan.gas.physics.scenes import LOWEST_SUN, SoundingScene, measure, overpass, random_scene
 from fanyan.gas.physics.transfer import RADIANCE_UNIT, Geometry
-from fanyan.notes import Note, Summary, tr
+from fanyan.notes import Note, as_lines, tr
 from fanyan.options import takes
 from fanyan.parallel import run_tasks
 
@@ -77,7 +77,7 @@ class _Spectra(Result[xr.Dataset]):
         for name, table in tables.items():
             axes = [f"{name}_{axis}" for axis in range(table.ndim)]
             spectra[name] = cf_variable(axes, table, "table of the forward model", "1")
-        return spectra.assign_attrs(optics=description, notes="\n".join(Summary(self.notes)))
+        return spectra.assign_attrs(optics=description, notes=as_lines(self.notes))
 
     def write(self, paths: Sequence[Path]) -> None:
         write_netcdf(self.loaded, paths[0], title=f"Simulated {self.loaded.instrument} spectra")

@@ -24,7 +24,7 @@ from fanyan.files.fill import without_fill
 from fanyan.files.sources import as_list
 from fanyan.files.tables import header_unit, write_table
 from fanyan.learn.metrics import coverage, regression_scores
-from fanyan.notes import Note, Summary, warning
+from fanyan.notes import Note, Summary, as_lines, warning
 from fanyan.options import takes
 from fanyan.soil.inputs.spectra import Source, Spectra, is_image, read_as_headed
 from fanyan.soil.model import BANDS, Flag, SoilModels, flag_notes, restore
@@ -127,7 +127,7 @@ class SoilTable(Result[pd.DataFrame]):
                 new = table[models.columns(target)[:3]].to_numpy().T
                 new = np.where(model.has_seen(reflectance), np.nan, new)
                 table.attrs["scores"] |= self._scored(target, *new)
-        table.attrs["summary"] = "\n".join(Summary(self.notes))
+        table.attrs["summary"] = as_lines(self.notes)
         return table if isinstance(self.source, pd.DataFrame) else table.reset_index(drop=True)
 
     def write(self, paths: Sequence[Path]) -> None:

@@ -14,7 +14,7 @@ from fanyan.core.runs import open_run
 from fanyan.errors import FanyanError
 from fanyan.files.tables import write_table
 from fanyan.learn.folds import evenly_spaced
-from fanyan.notes import Note, Summary, listed, warning
+from fanyan.notes import Note, as_lines, listed, warning
 from fanyan.options import takes
 from fanyan.soil.checks import SpectralDomain
 from fanyan.soil.inputs.bands import choose_bands
@@ -98,7 +98,7 @@ class Selection(Result[pd.DataFrame]):
             )
             self.notes.append(left_out)
         table = names.iloc[rows[some[order]]].reset_index(drop=True)
-        table.attrs["summary"] = "\n".join(Summary(self.notes))
+        table.attrs["summary"] = as_lines(self.notes)
         return table
 
     def write(self, paths: Sequence[Path]) -> None:

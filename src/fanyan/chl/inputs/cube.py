@@ -13,11 +13,11 @@ from fanyan.chl.inputs.series import Frame
 from fanyan.chl.inputs.steps import MONTH_DAYS, STEPS, TimeStep, step_of_length, step_of_times
 from fanyan.chl.options import HIGHEST_MG_M3, MapOptions, SeriesOptions
 from fanyan.errors import FanyanError
-from fanyan.files.marks import SIMULATED
+from fanyan.files.marks import simulated_mark
 from fanyan.files.netcdf import is_netcdf
 from fanyan.files.sources import distinct_sources, files_in
 from fanyan.files.tables import TABLES
-from fanyan.notes import Note, conflict, listed, tr
+from fanyan.notes import Note, as_lines, conflict, listed, tr
 from fanyan.options import takes
 from fanyan.progress import track
 
@@ -67,11 +67,9 @@ def open_series(options: SeriesOptions) -> xr.DataArray:
     {'time': 12, 'lat': 8, 'lon': 5}
     """
     cube = read_cube(options)
-    attributes = {"units": quantity.UNIT, "step": cube.step.name}
-    if cube.simulated:
-        attributes[SIMULATED] = "yes"
+    attributes = {"units": quantity.UNIT, "step": cube.step.name} | simulated_mark(cube.simulated)
     if notes := cube.notes + cube.unused(options):
-        attributes["summary"] = "\n".join(map(str, notes))
+        attributes["summary"] = as_lines(notes)
     times = cube.date(np.arange(len(cube.values))).astype("datetime64[s]")
     coordinates = {"time": times, "lat": cube.grid.latitude, "lon": cube.grid.longitude}
     return xr.DataArray(cube.values, coordinates, name="chlor_a", attrs=attributes)

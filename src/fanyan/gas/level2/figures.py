@@ -15,7 +15,7 @@ from fanyan.gas.level2.trends import Estimate
 from fanyan.imagery.grids import Grid
 from fanyan.notes import tr
 from fanyan.report.coastlines import draw_coastlines
-from fanyan.report.figures import colour_bar
+from fanyan.report.figures import EMPTY, colour_bar
 from fanyan.report.maps import MapFigure
 from fanyan.report.page import fixed
 
@@ -30,7 +30,6 @@ _DATES: dict[str, Any] = {
     "offset_formats": ["", "", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d"],
 }
 _POLAR_DEGREES = 75  # a judgement: no map widens further for the pole
-BACKGROUND = "#e4e7ea"
 
 
 def map_around(
@@ -54,7 +53,7 @@ def map_around(
     top, bottom = min(north + height / 2, 90), max(north - height / 2, -90)
     transform = Affine(width, 0, east - width / 2, 0, bottom - top, top)
     drawn = MapFigure(Grid(CRS.from_epsg(4326), transform, 1, 1), tallest_in=_TALLEST_IN)
-    drawn.axes[0].set(title=title, facecolor=BACKGROUND)
+    drawn.axes[0].set(title=title, facecolor=EMPTY)
     draw_coastlines(drawn)
     return drawn
 

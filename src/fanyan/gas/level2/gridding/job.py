@@ -11,7 +11,7 @@ import xarray as xr
 from fanyan.core.results import REPORT, Result, load_and_write
 from fanyan.errors import FanyanError
 from fanyan.files.boxes import Box
-from fanyan.files.marks import SIMULATED
+from fanyan.files.marks import simulated_mark
 from fanyan.files.netcdf import write_netcdf
 from fanyan.files.tables import write_table
 from fanyan.gas.level2.correction import Corrector
@@ -28,7 +28,7 @@ from fanyan.gas.level2.inputs.products import (
 from fanyan.gas.options import Gridding
 from fanyan.gas.physics.atmosphere import TARGETS
 from fanyan.imagery.styles import Ramp
-from fanyan.notes import Note, Summary, listed, sentences, warning
+from fanyan.notes import Note, as_lines, listed, sentences, warning
 from fanyan.options import takes
 
 MAX_CELLS = 40_000_000  # over all periods; their sums then take 2 GB
@@ -102,9 +102,7 @@ class _Maps(Result[xr.Dataset]):
         self.notes += [*sums.notes(), *corrector.notes(), *counts]
         if all(map(is_dataset, sources)):
             self.notes += options.unused("date_order")
-        maps.attrs = {"summary": "\n".join(Summary(self.notes))}
-        if tally.simulated:
-            maps.attrs[SIMULATED] = "yes"
+        maps.attrs = {"summary": as_lines(self.notes)} | simulated_mark(tally.simulated)
         return maps
 
     def write(self, paths: Sequence[Path]) -> None:

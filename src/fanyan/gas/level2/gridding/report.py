@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from fanyan.files.marks import SIMULATED
-from fanyan.gas.level2.figures import BACKGROUND, dated, dots, map_around, span_of, with_margin
+from fanyan.gas.level2.figures import dated, dots, map_around, span_of, with_margin
 from fanyan.gas.level2.gridding.series import (
     PLACE_DEGREES,
     ZONE_DEGREES,
@@ -20,7 +20,7 @@ from fanyan.gas.level2.gridding.series import (
 from fanyan.gas.level2.trends import Estimate, Season
 from fanyan.gas.physics.atmosphere import TARGETS
 from fanyan.notes import Note, tr
-from fanyan.report.figures import BLUE, GREY, ORANGE, colour_bar, panels, style
+from fanyan.report.figures import BLUE, EMPTY, GREY, ORANGE, colour_bar, panels, style
 from fanyan.report.maps import degrees_label
 from fanyan.report.page import Page, fixed
 
@@ -198,7 +198,7 @@ def _show_zones(page: Page, series: GasSeries) -> None:
     axes[0].set(title=month_name(latest), xlabel=target.quantity)
     if len(zonal) > 1:
         mesh = axes[1].pcolormesh(_dates(months), latitudes, zonal.T, rasterized=True)
-        axes[1].set_facecolor(BACKGROUND)
+        axes[1].set_facecolor(EMPTY)
         colour_bar(axes[1], mesh, target.quantity)
         dated(axes[1])
     for panel in axes:
