@@ -16,6 +16,7 @@ from fanyan.core.runs import Run
 from fanyan.files.marks import SIMULATED
 from fanyan.files.netcdf import write_netcdf
 from fanyan.files.tables import write_table
+from fanyan.learn.metrics import rms
 
 # The estuary is invented, and so are all the numbers that shape it. They are measured nowhere.
 SATELLITE_BIAS = 1.5  # in turbid water the satellite reads high
@@ -65,7 +66,7 @@ def simulate(
     def field(width: float) -> np.ndarray:
         """Smooth noise of unit size, whose features are this share of the grid wide."""
         noise = gaussian_filter(random.normal(size=shape), width * np.array(shape), mode="wrap")
-        return noise / np.sqrt(np.mean(noise**2))
+        return noise / rms(noise)
 
     truth, seen = np.empty((2, len(dates), *shape), np.float32)
     flow, eddies = 0.0, field(0.07)

@@ -18,6 +18,7 @@ from fanyan.imagery.scenes import Scene
 from fanyan.learn.crossvalidation import cross_validate
 from fanyan.learn.folds import region_folds, splits
 from fanyan.learn.intervals import Intervals
+from fanyan.learn.metrics import rms
 from fanyan.notes import Note
 
 # All of these are judgements.
@@ -68,7 +69,7 @@ def _recalibrate(model: DepthModel, pixels: Pixels, depth: np.ndarray) -> Note:
         "Held out by regions, they have an RMSE of {rmse:.2f} m. The map is on their datum, and a "
         "change of the whole bed since the survey would not show.",
         count=len(depth),
-        rmse=np.sqrt(np.mean(errors**2)),
+        rmse=rms(errors),
     )
 
 

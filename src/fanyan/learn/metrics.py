@@ -1,6 +1,10 @@
 """Scores of estimates against the truth. A score that is undefined is NaN."""
 
+from __future__ import annotations
+
 import numpy as np
+
+import fanyan
 
 _DEVIATION_PER_MEDIAN = 1.4826  # of normal errors: their standard deviation over their median size
 
@@ -53,6 +57,11 @@ def coverage(truth: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> float:
 def robust_spread(errors: np.ndarray) -> float:
     """The standard deviation about zero of normal errors, which a few wild ones do not move."""
     return _DEVIATION_PER_MEDIAN * float(np.median(np.abs(errors)))
+
+
+def rms(values: np.ndarray | fanyan.hints.Series) -> float:
+    """The root mean square. In a pandas Series, missing values are left out."""
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def mean(values: np.ndarray) -> float:

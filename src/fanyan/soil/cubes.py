@@ -21,7 +21,7 @@ from fanyan.imagery.maps import Map, map_blocks
 from fanyan.imagery.scenes import Scene
 from fanyan.imagery.styles import Ramp
 from fanyan.learn.intervals import NORMAL_90
-from fanyan.learn.metrics import regression_scores
+from fanyan.learn.metrics import regression_scores, rms
 from fanyan.notes import Note
 from fanyan.soil.inputs.images import SomeSoil, block_size, open_cube, some_soil, wavelengths_of
 from fanyan.soil.model import BANDS, Flag, SoilModel, flag_notes, restore
@@ -138,7 +138,7 @@ def _quick_copy(model: SoilModel, soil: SomeSoil) -> SoilModel | None:
     quick.learner.fit(lessons, estimate[~exam], np.arange(len(lessons)))
     quick.gap = regression_scores(estimate[exam], quick.estimate(soil.reflectance[exam]))["rmse"]
     lower, upper = model.bounds.around(estimate, model.domain.distance(soil.reflectance))
-    error = np.sqrt(np.mean((upper - lower) ** 2)) / 2 / NORMAL_90
+    error = rms(upper - lower) / 2 / NORMAL_90
     return quick if quick.gap <= _WIDEST_GAP * error else None
 
 

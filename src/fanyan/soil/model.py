@@ -13,6 +13,7 @@ from fanyan.core.migration import AS_HEADED
 from fanyan.core.runs import Run
 from fanyan.files.marks import Flags
 from fanyan.learn.intervals import NORMAL_90, Intervals
+from fanyan.learn.metrics import rms
 from fanyan.learn.models import Model
 from fanyan.notes import Note, warning
 from fanyan.soil.checks import DOMAIN_STEP_NM, BareSoil, Residuals, SpectralDomain
@@ -185,7 +186,7 @@ class SoilModel(Model):
         probes = self.probes_.astype(float)
         if (blurred := seen_through(source_nm, self.wavelength_nm_, probes)) is None:
             return 0.0
-        return float(np.sqrt(np.mean((self.estimate(blurred) - self.estimate(probes)) ** 2)))
+        return rms(self.estimate(blurred) - self.estimate(probes))
 
     def importance(self) -> dict[str, np.ndarray]:
         """Each window's `wavelength_nm` and `effect`: how far estimates move if it is swapped.
@@ -203,7 +204,7 @@ class SoilModel(Model):
             shift = np.pad((change * (window == number)).cumsum(axis=1), [(0, 0), (1, 0)])
             after = self.estimate(np.exp(logs + shift - shift.mean(axis=1, keepdims=True)))
             centres.append(grid[1:][window == number].mean())
-            effects.append(np.sqrt(np.mean((after - before) ** 2)))
+            effects.append(rms(after - before))
         return {"wavelength_nm": np.array(centres), "effect": np.array(effects)}
 
 

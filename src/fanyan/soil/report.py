@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 
 from fanyan.core.evidence import Scores
+from fanyan.learn.metrics import rms
 from fanyan.notes import Note, listed, sentences, tr, warning
 from fanyan.report.figures import BLUE, GREY, ORANGE, panels, scatter, style
 from fanyan.report.page import Page, against_control, percent
@@ -140,7 +141,7 @@ def _gross_errors(rows: pd.DataFrame) -> list[Note]:
         "these lab values look like gross errors, and are neither trained on nor scored: {values}. "
         "Check them. If they are right, the RMSE is {rmse:.3g}.",
         values=listed(each, 6),
-        rmse=np.sqrt(np.mean((rows["estimate"] - rows["truth"]) ** 2)),
+        rmse=rms(rows["estimate"] - rows["truth"]),
     )
     return [note]
 

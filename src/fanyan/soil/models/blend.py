@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from fanyan.learn.metrics import rms
 from fanyan.learn.models import Model
 from fanyan.parallel import thread_count
 from fanyan.soil.models.kernels import (
@@ -224,7 +225,7 @@ def _stacked_weights(errors: np.ndarray, variance: float) -> np.ndarray:
     local = _KINDS == "local"
     prior = np.where(local, np.interp(r2(_PRIOR * ~local), _LOCAL_R2, (1e-4, 1)), 1) * _PRIOR
     prior /= prior.sum()
-    scale, pull = np.sqrt(np.mean((prior @ errors) ** 2)) + 1e-12, np.sqrt(_PRIOR_ROWS / prior)
+    scale, pull = rms(prior @ errors) + 1e-12, np.sqrt(_PRIOR_ROWS / prior)
     system = np.vstack([errors.T / scale, np.diag(pull), np.full(len(prior), _UNIT_SUM)])
     wanted = np.concatenate([np.zeros(errors.shape[1]), pull * prior, [_UNIT_SUM]])
     weights = nnls(system, wanted)[0]

@@ -14,6 +14,7 @@ from fanyan.gas.level2.validation.scores import ALL_SITES
 from fanyan.gas.level2.validation.trials import Trial
 from fanyan.gas.options import Validate
 from fanyan.gas.physics.atmosphere import TARGETS, Target
+from fanyan.learn.metrics import rms
 from fanyan.notes import Note, tr
 from fanyan.report.figures import BLUE, GREY, ORANGE, panels, scatter, style
 from fanyan.report.maps import degrees_label
@@ -179,7 +180,7 @@ def _show_correction(page: Page, trial: Trial, name: str) -> None:
     sites = trial.held_out.groupby("site")
     figure, (biases, errors) = panels(2, height=1.3 + 0.25 * sites.ngroups)
     for when, label, colour in (("before", tr("Before"), GREY), ("after", tr("After"), BLUE)):
-        rmse = sites[when].agg(lambda error: np.sqrt((error**2).mean()))
+        rmse = sites[when].agg(rms)
         biases.plot(sites[when].mean(), rmse.index, "o", color=colour, label=label)
         errors.plot(rmse, rmse.index, "o", color=colour)
     biases.axvline(0, color=GREY, lw=1)

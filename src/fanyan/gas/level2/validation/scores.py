@@ -6,6 +6,7 @@ import pandas as pd
 from fanyan.files.boxes import near_longitude
 from fanyan.gas.level2.trends import SHORTEST_MONTHS, Estimate, monthly_means
 from fanyan.gas.physics.atmosphere import TARGETS
+from fanyan.learn.metrics import rms
 from fanyan.notes import Note, warning
 from fanyan.report.page import against_control
 
@@ -52,7 +53,7 @@ def _of_overpasses(means: pd.DataFrame) -> dict[str, float]:
     )
     row["station_to_station"] = sites.mean()[counted].std()
     # What the scatter of their few overpasses alone would make of sites with one and the same bias.
-    by_chance = np.sqrt((sites.sem()[counted] ** 2).mean())
+    by_chance = rms(sites.sem()[counted])
     return row | {"station_to_station_by_chance": by_chance if counted.sum() > 1 else np.nan}
 
 

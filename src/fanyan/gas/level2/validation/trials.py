@@ -15,6 +15,7 @@ from fanyan.files.boxes import near_longitude
 from fanyan.gas.level2.correction import FORMAT, Correction, Term
 from fanyan.gas.level2.inputs.layouts import FEATURES
 from fanyan.gas.physics.atmosphere import TARGETS
+from fanyan.learn.metrics import rms
 from fanyan.notes import Level, Note, listed, warning
 
 _FEWEST_SITES = 3  # one to score on, and two to choose the terms between
@@ -38,7 +39,7 @@ class Trial(NamedTuple):
     def scores(self) -> dict[str, float]:
         """The RMSE of overpass means, before and after."""
         errors = self.held_out[["before", "after"]]
-        return {f"rmse_{when}": float(np.sqrt((e**2).mean())) for when, e in errors.items()}
+        return {f"rmse_{when}": rms(e) for when, e in errors.items()}
 
     @property
     def helps(self) -> bool:
