@@ -97,6 +97,11 @@ def evaluate(
     return session.run(None, feed)
 
 
+def device_after_training(device: Device) -> Device:
+    """Where to run a network that torch trained on `device`. ONNX Runtime may have no GPU."""
+    return "cpu" if device == "cpu" else "auto"
+
+
 def provider(device: Device) -> str:
     """ONNX Runtime's name for a device. Call it early to refuse a GPU that is not there."""
     refusal = Note(

@@ -12,7 +12,6 @@ from fanyan.bloom.options import TrainingOptions
 from fanyan.bloom.water.contrast import Screen
 from fanyan.bloom.water.overview import CELL, TILE, View, inner
 from fanyan.learn import onnx
-from fanyan.options import Device
 
 Network = Literal["RTDNet", "UNet", "DeepLab", "HRNet"]
 
@@ -126,8 +125,7 @@ class Segmenter(Detector):
         passed = self.screen.passes(view)
         probability = np.zeros(passed.shape, np.float32)
         wanted = [(place, tile) for place, tile in view.tiles() if passed[place].any()]
-        # A GPU that torch has trained on may be none to ONNX Runtime.
-        device: Device = "cpu" if self.device == "cpu" else "auto"
+        device = onnx.device_after_training(self.device)
         batch = 1 if onnx.provider(device).startswith("CPU") else _GPU_BATCH
         for start in range(0, len(wanted), batch):
             places, tiles = zip(*wanted[start : start + batch], strict=True)

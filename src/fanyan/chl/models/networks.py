@@ -15,6 +15,7 @@ from fanyan.chl.models.past import Past, replay
 from fanyan.core.options import Budget
 from fanyan.learn import onnx
 from fanyan.learn.models import Model
+from fanyan.learn.onnx import device_after_training
 from fanyan.notes import tr
 from fanyan.options import Device
 
@@ -117,8 +118,7 @@ class NetworkForecaster(Model):
         """Log10 forecasts from the origin, as (leads, pixels)."""
         window, water, pixels = self._window(past.logs), past.water, np.arange(past.logs.shape[1])
         shared = self._map_inputs(window, water)
-        # Training on a GPU needs only torch, so forecasts use one if ONNX Runtime has it too.
-        device: Device = "cpu" if self.training.device == "cpu" else "auto"
+        device = device_after_training(self.training.device)
         parts = []
         for part in np.array_split(pixels, math.ceil(len(pixels) / _CHUNK_PIXELS)):
             inputs = (array[None] for array in (self._pixel_input(window, water, part), *shared))

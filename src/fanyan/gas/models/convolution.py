@@ -10,7 +10,7 @@ from fanyan.core.options import Device
 from fanyan.files.checkpoints import next_checkpoint
 from fanyan.files.writing import new_file
 from fanyan.learn.models import Model, Scaler
-from fanyan.learn.onnx import evaluate, export
+from fanyan.learn.onnx import device_after_training, evaluate, export
 from fanyan.notes import tr
 from fanyan.progress import track
 
@@ -124,8 +124,7 @@ class Convolution(Model):
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """The targets, over (row, target)."""
-        # Training on a GPU needs only torch, so ONNX Runtime may have none.
-        device: Device = "cpu" if self.device == "cpu" else "auto"
+        device = device_after_training(self.device)
         scaled = self.inputs.transform(features).astype(np.float32)
         outputs = evaluate(self.network_, scaled, device=device, threads=0)
         return self.targets.inverse_transform(outputs[0].astype(float))
