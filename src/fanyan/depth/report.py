@@ -13,9 +13,8 @@ from fanyan.depth.contours import contour_interval
 from fanyan.depth.evidence import CATZOC, SHOAL_M, DepthEvidence
 from fanyan.depth.models.methods import CONTROL_IN_WORDS, WITH_CONTROL
 from fanyan.depth.models.model import Flag
-from fanyan.files.days import day_in_name, local_day
 from fanyan.imagery.maps import Preview, map_blocks, thinned
-from fanyan.imagery.scenes import Scene
+from fanyan.imagery.scenes import Scene, day_of
 from fanyan.notes import Note, sentences, tr, warning
 from fanyan.report.figures import BLUE, ORANGE, bars, panels, scatter, style
 from fanyan.report.maps import MapFigure
@@ -211,8 +210,7 @@ def band_label(band: str) -> str:
 @style()
 def _maps(scene: Scene, preview: np.ndarray, evidence: DepthEvidence) -> Figure:
     depth, lower, upper, flags = preview
-    day = local_day(scene.time, scene.grid.longitude) if scene.time else day_in_name(scene.name)
-    date = str(day) if day else tr("The image states no date")
+    date = str(day_of(scene) or tr("The image states no date"))
     drawn = MapFigure(scene.grid, panels=3, date=date, image=_true_colour(scene))
     key = {
         tr("No data"): "#ffffff",

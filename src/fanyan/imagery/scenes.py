@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 import fanyan
 from fanyan.errors import FanyanError
+from fanyan.files.days import day_in_name, local_day
 from fanyan.imagery.bands import lacking_bands, split_bands
 from fanyan.imagery.grids import Grid
 from fanyan.imagery.radiometry import Radiometry
@@ -186,3 +187,8 @@ class Scene:
         windows = [Window(x, y, _PATCH_PIXELS, _PATCH_PIXELS) for y in rows for x in columns]
         with small_cache(), ThreadPoolExecutor(thread_count()) as pool:
             return np.stack(list(pool.map(self.read, windows)), axis=1)
+
+
+def day_of(scene: Scene) -> date | None:
+    """The local day of a scene's time, else the day in its name."""
+    return local_day(scene.time, scene.grid.longitude) if scene.time else day_in_name(scene.name)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fanyan.bloom.inputs.labels import BACKGROUND, BLOOM, PRESUMED, UNLABELLED, MaskReader
-from fanyan.bloom.water.history import day_of
 from fanyan.bloom.water.overview import BLOCK, CELL, TILE, Overview, View, inner
 from fanyan.imagery.grids import Grid, grown
+from fanyan.imagery.scenes import day_of
 from fanyan.learn.folds import grouped_folds
 
 MAX_TILES = 6000  # about 0.7 GB

@@ -28,7 +28,7 @@ from fanyan.bloom.mapping.quicklook import Quicklook, without_haze
 from fanyan.bloom.models.detector import THRESHOLD, BloomModel
 from fanyan.bloom.options import DetectFiles, MapOptions, SceneOptions
 from fanyan.bloom.water.haze import may_be_tide
-from fanyan.bloom.water.history import History, day_of
+from fanyan.bloom.water.history import History
 from fanyan.bloom.water.indices import Index, indices_of
 from fanyan.bloom.water.masks import Flag
 from fanyan.bloom.water.overview import BLOCK, CELL, Overview, inner
@@ -37,7 +37,7 @@ from fanyan.core.results import Row
 from fanyan.files.geopackage import Features, new_layer
 from fanyan.imagery.maps import Map, map_blocks, thinned
 from fanyan.imagery.radiometry import TIME
-from fanyan.imagery.scenes import Scene
+from fanyan.imagery.scenes import Scene, day_of
 from fanyan.imagery.styles import Bits, Lines, Ramp
 from fanyan.notes import Note, tr, warning
 

@@ -14,11 +14,10 @@ from rasterio.windows import Window
 from fanyan.bloom.water import masks
 from fanyan.bloom.water.overview import ALWAYS_LAND, BLOCK, USUALLY_WATER
 from fanyan.errors import FanyanError
-from fanyan.files.days import day_in_name, local_day
 from fanyan.imagery.corrections.water import may_be_water
 from fanyan.imagery.grids import Grid
 from fanyan.imagery.maps import map_blocks
-from fanyan.imagery.scenes import Scene
+from fanyan.imagery.scenes import Scene, day_of
 from fanyan.notes import Note, tr
 
 # Judgements:
@@ -105,11 +104,6 @@ class Dates:
         except FanyanError:  # one damaged file must not fail the others
             return None
         return History(bits, days)
-
-
-def day_of(scene: Scene) -> date | None:
-    """The local day of a scene's time, else the day in its name."""
-    return local_day(scene.time, scene.grid.longitude) if scene.time else day_in_name(scene.name)
 
 
 def _block_history(
