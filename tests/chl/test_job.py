@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,6 +99,12 @@ def test_a_new_station_is_forecast_and_flagged(run, estuary):
     assert set(table.loc["=new", "flags"]) == {"new_station"}
     assert (table["lower"] < table["estimate"]).all()
     assert len(table) == 5 * 3
+
+
+def test_a_real_runs_forecast_from_simulated_maps_is_marked(run, estuary):
+    real = dataclasses.replace(run, simulated=False)
+    assert "FANYAN_SIMULATED" in predict(real, estuary[0]).attrs
+    assert "FANYAN_SIMULATED" not in predict(real, estuary[0].drop_attrs()).attrs
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ class Forecast(Result[xr.Dataset]):
         training = Training(fitted["leads"], device=options.device)
         model = ChlModel(run.method, training, options.threshold or fitted["threshold"])
         history, stations, zones = model.restore(run.model).history(fitted)
-        series, notes = self._read_maps(history)
+        series, notes, simulated = self._read_maps(history)
         origins = _origins(series, start, model.leads)
         if options.stations is None:
             notes += options.unused("station_column")
@@ -146,10 +146,13 @@ class Forecast(Result[xr.Dataset]):
             forecast = model.issue(series, stations, zones, origins)
         trust = run.notes[slice(*fitted.get("trust", (0, 2)))]  # format 1 opened with its score
         self.notes = [*outlook(forecast, series), *trust, *doubts(forecast, series), *notes]
-        return annotated(forecast, self.notes, run.method, simulated=run.simulated), series, zones
+        return annotated(forecast, self.notes, run.method, simulated=simulated), series, zones
 
-    def _read_maps(self, history: Series) -> tuple[Series, list[Note]]:
-        """The run's series with the given maps in it, which are read as its own were."""
+    def _read_maps(self, history: Series) -> tuple[Series, list[Note], bool]:
+        """The run's series with the given maps in it, notes, and whether those are simulated.
+
+        They are read as the run's own were.
+        """
         options, fitted, step = self.options, self.fitted, history.step
         as_fitted = SeriesOptions(
             options.series,
@@ -170,7 +173,7 @@ class Forecast(Result[xr.Dataset]):
                 date=history.label(len(history) - 1),
             )
             notes.append(note)
-        return _joined(history, cube, vouched=options.units is not None), notes
+        return _joined(history, cube, vouched=options.units is not None), notes, cube.simulated
 
 
 def _joined(history: Series, cube: Cube, *, vouched: bool) -> Series:
