@@ -1,4 +1,5 @@
 import pytest
+import rasterio
 
 import fanyan
 from fanyan.depth.simulation import simulate_reef
@@ -22,3 +23,14 @@ def survey(reef):
 @pytest.fixture(scope="package")
 def run(image, survey):
     return fanyan.depth.fit(image, survey)
+
+
+@pytest.fixture(scope="package")
+def bands_of():
+    """Reads a run's map. rioxarray would leave it open, and Windows then keeps its folder."""
+
+    def read(run):
+        with rasterio.open(run.folder / "depth.tif") as file:
+            return file.read()
+
+    return read

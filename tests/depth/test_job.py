@@ -17,11 +17,7 @@ from fanyan.imagery.opening import open_scene
 from fanyan.learn.folds import block_folds, splits
 
 
-def bands_of(run):
-    return rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
-
-
-def test_the_reported_error_and_coverage_are_those_of_the_whole_map(reef, run):
+def test_the_reported_error_and_coverage_are_those_of_the_whole_map(reef, run, bands_of):
     depth, lower, upper, flags = bands_of(run)
     mapped = np.isfinite(depth)
     assert mapped[(reef.depth > 0.3) & (reef.depth < 12) & ~reef.cloud].mean() > 0.95
@@ -38,7 +34,9 @@ def test_the_reported_error_and_coverage_are_those_of_the_whole_map(reef, run):
 
 
 @pytest.mark.parametrize("deepest_m", [5, 15, 30, np.inf])
-def test_land_cloud_and_ocean_get_no_depth_whatever_the_soundings_reach(reef, image, deepest_m):
+def test_land_cloud_and_ocean_get_no_depth_whatever_the_soundings_reach(
+    reef, image, deepest_m, bands_of
+):
     run = fanyan.depth.fit(image, reef.survey(lines=10, deepest_m=deepest_m))
     depth, *_, flags = bands_of(run)
     assert np.isnan(depth[(reef.depth < 0) | reef.cloud]).mean() > 0.99
@@ -100,7 +98,7 @@ def test_an_order_of_dates_does_nothing_for_one_height(image, survey):
     assert list(map(str, notes)).count("date_order= has no effect here.") == 1
 
 
-def test_band_order_sign_and_row_order_change_nothing(image, survey, run):
+def test_band_order_sign_and_row_order_change_nothing(image, survey, run, bands_of):
     shuffled = rioxarray.open_rasterio(image).isel(band=[3, 1, 0, 2])
     heights = survey.assign(depth=-survey["depth"]).sample(frac=1, random_state=0)
     again = fanyan.depth.fit(shuffled, heights, bands="nir,green,blue,red")
@@ -146,7 +144,7 @@ def test_catzoc_shares():
     assert [scores(rows)[f"within_{zone}"] for zone in ("A1", "A2/B", "C")] == [0.25, 0.5, 0.75]
 
 
-def test_a_real_reef_is_mapped_and_the_unsounded_ocean_around_it_is_not(data):
+def test_a_real_reef_is_mapped_and_the_unsounded_ocean_around_it_is_not(data, bands_of):
     site = data / "depth/semak_daun"
     options = {"bands": "blue,green,red,nir", "target": "Z_Koreksi"}
     run = fanyan.depth.fit(site / "image.tif", site / "depth_sample.shp", **options)

@@ -31,8 +31,8 @@ def error(result, reef):
 
 
 @pytest.fixture(scope="module")
-def own_map(run):
-    return rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+def own_map(run, bands_of):
+    return bands_of(run)
 
 
 @pytest.mark.parametrize("size", [37, 512])
@@ -44,10 +44,10 @@ def test_a_saved_run_repeats_its_map_at_any_block_size(run, image, own_map, monk
 
 
 @pytest.mark.parametrize("method", ["dual-band", "forest"])
-def test_other_methods_are_saved_too(image, survey, method, monkeypatch):
+def test_other_methods_are_saved_too(image, survey, method, monkeypatch, bands_of):
     monkeypatch.setattr("fanyan.depth.models.methods._FOREST", {"n_estimators": 20})
     run = fanyan.depth.fit(image, survey[::3], method=method)
-    own = rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+    own = bands_of(run)
     assert np.array_equal(stacked(fanyan.depth.predict(run, image)), own, equal_nan=True)
 
 
@@ -102,14 +102,16 @@ def test_check_soundings_take_keywords_too_and_their_conflicts_are_told(run, tmp
     assert "crs='EPSG:4326' replaces" in keywords.attrs["summary"]
 
 
-def test_what_fit_was_told_of_a_file_is_not_asked_again(reef, survey, tmp_path, write_image):
+def test_what_fit_was_told_of_a_file_is_not_asked_again(
+    reef, survey, tmp_path, write_image, bands_of
+):
     counts = (reef.reflectance[[3, 2, 1, 0]] * 10_000).round().clip(1).astype("uint16")
     fitted, other = (
         write_image(tmp_path / name, values, transform=reef.grid.transform)
         for name, values in (("a.tif", counts), ("b.tif", counts[:, ::-1]))
     )
     run = fanyan.depth.fit(fitted, survey[::3], bands="nir,red,green,blue", scale=1e-4)
-    own = rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+    own = bands_of(run)
     assert np.array_equal(stacked(fanyan.depth.predict(run, fitted)), own, equal_nan=True)
     with pytest.raises(FanyanError, match="bands='nir,red,green,blue'"):
         fanyan.depth.predict(run, other)

@@ -37,8 +37,8 @@ def coast_run(coast, sounded, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bands(coast_run):
-    return rioxarray.open_rasterio(coast_run.folder / "depth.tif").to_numpy()
+def bands(coast_run, bands_of):
+    return bands_of(coast_run)
 
 
 def soundings_at(coast, chosen):
@@ -154,22 +154,22 @@ def test_a_check_gives_way_to_the_runs_own_soundings(coast, coast_run, sounded, 
 
 
 def test_a_survey_with_no_shoal_leaves_them_shallow_and_is_warned_of(
-    coast, coast_run, sounded, tmp_path
+    coast, coast_run, sounded, tmp_path, bands_of
 ):
     table = soundings_at(coast, sounded & (coast.depth > 6))
     run = fanyan.depth.fit(coast.write_image(tmp_path / "a.tif"), table, crs="EPSG:32649")
     assert "shoals are untested" in " ".join(run.summary)
     assert "shoals are untested" not in " ".join(coast_run.summary)
-    found = rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+    found = bands_of(run)
     shoals = (coast.depth > 0.5) & (coast.depth < 2)
     assert np.nanmean((found[0] - coast.depth)[shoals]) < 1.2
     assert covered(found, coast.depth, shoals) > 0.85
     assert (found[3, shoals] > 0).mean() > 0.9
 
 
-def test_a_survey_of_shallows_alone_leaves_deeper_water_deep(reef, image):
+def test_a_survey_of_shallows_alone_leaves_deeper_water_deep(reef, image, bands_of):
     run = fanyan.depth.fit(image, reef.survey(lines=10, deepest_m=4))
-    found = rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+    found = bands_of(run)
     deeper = (reef.depth > 8) & (reef.depth < 15) & ~reef.cloud
     assert abs(np.nanmean((found[0] - reef.depth)[deeper])) < 3
     assert covered(found, reef.depth, deeper) > 0.85
@@ -177,17 +177,17 @@ def test_a_survey_of_shallows_alone_leaves_deeper_water_deep(reef, image):
 
 
 def test_hidden_water_past_the_deepest_sounding_is_flagged_and_within_its_interval(
-    coast, sounded, tmp_path
+    coast, sounded, tmp_path, bands_of
 ):
     table = soundings_at(coast, sounded & (coast.depth < 8))
     run = fanyan.depth.fit(coast.write_image(tmp_path / "a.tif"), table, crs="EPSG:32649")
-    found = rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+    found = bands_of(run)
     assert covered(found, coast.depth, coast.depth > 10) > 0.9
     assert np.sqrt(np.mean((found[0] - coast.depth)[found[3] == 0] ** 2)) < 1.2
 
 
 @pytest.mark.parametrize("sounded_part", ["shallows", "harbour"])
-def test_a_murky_bay_is_not_bounded_by_the_depths_that_were_sounded(data, sounded_part):
+def test_a_murky_bay_is_not_bounded_by_the_depths_that_were_sounded(data, sounded_part, bands_of):
     folder = data / "depth/ponce"
     grid = -rioxarray.open_rasterio(folder / "ponce_depth_aoi1_10m_crct.tif")[0]
     truth, (rows, columns) = grid.to_numpy(), np.indices(grid.shape)
@@ -196,7 +196,7 @@ def test_a_murky_bay_is_not_bounded_by_the_depths_that_were_sounded(data, sounde
     table = pd.DataFrame({"x": grid.x[columns], "y": grid.y[rows], "depth": truth[rows, columns]})
     image, names = folder / "ponceRGBNSS_S2_190108_aoi1.tif", "red,green,blue,nir,swir1,swir2"
     run = fanyan.depth.fit(image, table, bands=names, scale=1e-4, crs="EPSG:32619")
-    found = rioxarray.open_rasterio(run.folder / "depth.tif").to_numpy()
+    found = bands_of(run)
     assert covered(found, truth, truth > 0) > 0.88
     error = np.sqrt(np.mean((found[0] - truth)[(found[3] == 0) & (truth > 0)] ** 2))
     assert error < 1.4 * run.metrics["rmse"]

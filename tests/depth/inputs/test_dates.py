@@ -112,7 +112,7 @@ def test_a_list_of_band_files_is_one_date(reef, tmp_path, write_image):
 
 
 def test_each_date_has_its_own_tide_and_the_map_is_on_the_datum(
-    reef, image, later, survey, tmp_path, command
+    reef, image, later, survey, tmp_path, command, bands_of
 ):
     paths = []
     for hour, (date, rows) in enumerate([(reef, np.s_[:80]), (later, np.s_[120:])]):
@@ -129,10 +129,8 @@ def test_each_date_has_its_own_tide_and_the_map_is_on_the_datum(
     assert "+0.00 m" in said
     assert "+0.80 m" in said
     clear = fanyan.depth.fit(image, survey, method="lyzenga", max_depth=15)
-    maps = [
-        rioxarray.open_rasterio(run / "depth.tif")[0] for run in (tmp_path / "run", clear.folder)
-    ]
-    change = (maps[0] - maps[1]).where((reef.depth > 0.5) & (reef.depth < 8))
-    assert abs(change[:80].median()) < 0.2
-    assert abs(change[120:].median()) < 0.2
+    change = bands_of(fanyan.load(tmp_path / "run"))[0] - bands_of(clear)[0]
+    change[(reef.depth <= 0.5) | (reef.depth >= 8)] = np.nan
+    assert abs(np.nanmedian(change[:80])) < 0.2
+    assert abs(np.nanmedian(change[120:])) < 0.2
     assert np.isfinite(fanyan.depth.predict(tmp_path / "run", paths[0])["depth"]).any()
