@@ -6,13 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from fanyan.bloom.mapping.spans import find_spans
 from fanyan.bloom.models.detector import THRESHOLD
 from fanyan.bloom.options import LeastAreaOption
 from fanyan.bloom.water.masks import LAND_OR_MAT, UNMAPPED, Flag
 from fanyan.bloom.water.overview import GF1_PIXEL_M
 from fanyan.core.results import Row
 from fanyan.imagery.grids import Grid
+from fanyan.imagery.planes.spans import find_spans
 from fanyan.notes import Note, sentences, warning
 
 _POSSIBLE, _LIKELY, _SURE = 1, 2, 3  # how certain a pixel's bloom is, above 0 for none

@@ -8,10 +8,11 @@ import shapely
 from rasterio.windows import Window
 
 import fanyan
-from fanyan.bloom.mapping.spans import SPAN, find_spans, joined, number_patches, patch_polygons
+from fanyan.bloom.mapping.spans import SPAN, joined, number_patches, patch_polygons
 from fanyan.files.boxes import near_longitude
 from fanyan.files.geopackage import Features
 from fanyan.imagery.grids import Grid
+from fanyan.imagery.planes.spans import true_spans
 
 _KNOTS = 33  # places along each side at which the area is computed; it varies slowly between them
 _BATCH = 500_000  # spans held before their outlines are handed on
@@ -54,9 +55,7 @@ def trace(probability: np.ndarray, mask: np.ndarray, window: Window) -> Traced:
     """A block's mask as spans in the scene, each with the `total` of its pixels' probability."""
     if not mask.any():
         return Traced(np.empty(0, SPAN), np.empty(0, SPAN))
-    rows, starts, lengths = find_spans(mask)
-    inside = mask[rows, starts]
-    rows, starts, lengths = rows[inside], starts[inside], lengths[inside]
+    rows, starts, lengths = true_spans(mask)
     spans = np.empty(len(rows), SPAN)
     spans["row"], spans["start"] = rows + window.row_off, starts + window.col_off
     spans["stop"] = spans["start"] + lengths

@@ -1,4 +1,4 @@
-"""Masks as spans, the stretches of a row that are alike, and the polygons that spans make up.
+"""The patches that a mask's spans make up, and their polygons.
 
 Work on spans follows the length of the outlines, and not the number of pixels.
 """
@@ -10,14 +10,6 @@ from fanyan.compiling import compiled
 
 # A span covers the columns from `start` up to `stop`. `total` is any sum over its pixels.
 SPAN = np.dtype([("row", np.int64), ("start", np.int64), ("stop", np.int64), ("total", float)])
-
-
-def find_spans(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the first column and the length of each stretch of equal values, in order."""
-    changes = np.ones(values.shape, bool)
-    np.not_equal(values[:, 1:], values[:, :-1], out=changes[:, 1:])
-    firsts = np.flatnonzero(changes)
-    return *np.divmod(firsts, values.shape[1]), np.diff(firsts, append=values.size)
 
 
 def joined(spans: np.ndarray) -> np.ndarray:

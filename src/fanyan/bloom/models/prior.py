@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from rasterio.windows import Window
 from safetensors.numpy import load
 
 from fanyan.bloom.water.contrast import NEAR, PIXEL, WIDE, stands_out
@@ -21,9 +22,9 @@ from fanyan.bloom.water.descriptions import (
     describe_water,
     features,
 )
-from fanyan.bloom.water.levels import at_cells
 from fanyan.bloom.water.masks import MUD_NIR_TO_RED
 from fanyan.bloom.water.overview import CELL, View, inner, to_pixels
+from fanyan.imagery.planes.lattice import over_window
 from fanyan.learn.models import Model
 from fanyan.learn.network import Dense
 
@@ -117,8 +118,8 @@ class Prior(Model):
             return np.zeros(view.seen.shape, bool)
         odds = (found + _LEAST_CHANCE) / (1 - found + _LEAST_CHANCE)
         side = _BLIND_STEP * CELL
-        pixels = [np.arange(size) + side // 2 for size in view.seen.shape]
-        return at_cells(np.log(odds, dtype=np.float32)[None], side, *pixels)[0] < 0
+        pixels = Window(side // 2, side // 2, *view.seen.shape[::-1])
+        return over_window(np.log(odds, dtype=np.float32), side, pixels) < 0
 
 
 def rehearsal() -> np.ndarray:

@@ -83,32 +83,3 @@ def _median(values: np.ndarray) -> np.ndarray:
     """Along the last axis, passing over NaN. Sorting is many times faster than `nanmedian`."""
     middle = (np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True) - 1) // 2
     return np.take_along_axis(np.sort(values), middle, axis=-1)[..., 0]
-
-
-def at_cells(level: np.ndarray, step: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A level, which has a value for every `step` cells, at the centres of the given cells."""
-    values = np.empty((len(level), len(rows), len(columns)), np.float32)
-    _interpolate(np.ascontiguousarray(level, np.float32), step, rows, columns, values)
-    return values
-
-
-@compiled()
-def _interpolate(
-    level: np.ndarray, step: int, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
-) -> None:
-    """Fill in `at_cells`, bilinearly. Past the outer centres, the level stays as it is there."""
-
-    def between(cell: int, length: int) -> tuple[np.uintp, np.uintp, np.float32]:
-        place = min(max((cell + 0.5) / step - 0.5, 0.0), length - 1.0)
-        before = int(place)
-        return np.uintp(before), np.uintp(min(before + 1, length - 1)), np.float32(place - before)
-
-    sides = [between(column, level.shape[2]) for column in columns]
-    for y in range(len(rows)):
-        top, bottom, down = between(rows[y], level.shape[1])
-        for plane in range(len(level)):
-            upper, lower, line = level[plane, top], level[plane, bottom], values[plane, y]
-            for x, (left, right, across) in enumerate(sides):
-                first = upper[left] + down * (lower[left] - upper[left])
-                second = upper[right] + down * (lower[right] - upper[right])
-                line[x] = first + across * (second - first)

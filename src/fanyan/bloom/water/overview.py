@@ -17,12 +17,13 @@ from fanyan.bloom.options import SceneOptions
 from fanyan.bloom.water import masks
 from fanyan.bloom.water.haze import BRIGHTEST_DARK_LEVEL, BRIGHTEST_DARK_SWIR, darkest_of, tint_of
 from fanyan.bloom.water.land import Cells
-from fanyan.bloom.water.levels import LEVELS, at_cells, water_levels
+from fanyan.bloom.water.levels import LEVELS, water_levels
 from fanyan.bloom.water.masks import BUFFER_PIXELS, UNMAPPED, Flag, dilate, is_cloud
 from fanyan.compiling import compiled
 from fanyan.imagery.grids import grown
 from fanyan.imagery.maps import map_blocks
 from fanyan.imagery.opening import noting_unused, open_image
+from fanyan.imagery.planes.lattice import over_window
 from fanyan.imagery.scenes import Scene
 from fanyan.notes import Note, tr
 
@@ -175,10 +176,11 @@ class Overview:
         if np.any(short):
             reflectance = np.pad(reflectance, [(0, 0), *short], constant_values=np.nan)
         excess, extra = reflectance[:4] - self.dark[:, None, None], self._extra(reflectance)
-        rows = with_margin.row_off // CELL + np.arange(excess.shape[1] // CELL)
-        columns = with_margin.col_off // CELL + np.arange(excess.shape[2] // CELL)
+        corner = with_margin.col_off // CELL, with_margin.row_off // CELL
+        cells = Window(*corner, excess.shape[2] // CELL, excess.shape[1] // CELL)
+        rows, columns = (np.arange(*ends) for ends in cells.toranges())
         zones = self.zones.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-        water = np.stack([self._water_at(level, rows, columns) for level in range(len(LEVELS))])
+        water = np.stack([self._water_at(level, cells) for level in range(len(LEVELS))])
         votes = np.full(excess.shape[1:], USUALLY_WATER if self.water_mask else 0, np.uint8)
         if self.history:
             votes[: with_margin.height, : with_margin.width] = self.history(with_margin)
@@ -242,16 +244,16 @@ class Overview:
     def _mark_shadows(self, cells: Cells, land: np.ndarray) -> None:
         cloud = masks.casts_shadow(cells.excess, land, cells.cell_m)
         if cloud.any():
-            water = self._water_at(1, *map(np.arange, cloud.shape))[:4]
+            water = self._water_at(1, Window(0, 0, *cloud.shape[::-1]))[:4]
             clear = cells.known & ~cells.cloud
             dim = np.where(clear, masks.dimming(cells.excess, water, land & clear), np.nan)
             shadows = masks.find_shadows(dim, cloud, cells.cell_m) & ~land
             self.zones[shadows] |= int(Flag.CLOUD)
             self.zones[dilate(shadows, 1)] |= int(Flag.NEAR_CLOUD)
 
-    def _water_at(self, level: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def _water_at(self, level: int, cells: Window) -> np.ndarray:
         step = math.prod(step for step, _ in LEVELS[: level + 1])
-        return at_cells(self.levels[level], step, rows, columns)
+        return over_window(self.levels[level], step, cells)
 
     def _with_cloud(self, reflectance: np.ndarray, window: Window) -> np.ndarray:
         """White where a quality band hid cloud. As no data, an overcast sea could read clear."""

@@ -11,9 +11,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from fanyan.arithmetic import ONE, ZERO, pixel_loop, single
-from fanyan.depth.inputs.lattice import correlate, over_window
 from fanyan.depth.inputs.overview import Overview
 from fanyan.depth.inputs.pixels import CLEAR_SIGNAL, colour_bands, is_wet
+from fanyan.imagery.planes.lattice import correlate, over_window
 from fanyan.imagery.scenes import Scene
 from fanyan.notes import Note
 

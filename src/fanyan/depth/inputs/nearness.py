@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop
-from fanyan.depth.inputs.lattice import interpolate
 from fanyan.depth.inputs.pixels import Pixels
+from fanyan.imagery.planes.lattice import interpolate
 
 _CROWDED = 16  # positions to a step, from which it does not pay to look for nodes that none needs
 _NODES_PER_RANGE = 64  # a judgement: distances are then right to about a hundredth of the range

@@ -10,10 +10,11 @@ import numpy as np
 from rasterio.windows import Window
 
 from fanyan.arithmetic import ONE, ZERO, arcsinh, formula, pixel_loop, single, sinh
-from fanyan.depth.inputs.lattice import Positions
 from fanyan.errors import FanyanError
 from fanyan.imagery.bands import BANDS
 from fanyan.imagery.corrections.water import CELL, deep_water_within, find_water, is_water
+from fanyan.imagery.planes.lattice import Positions
+from fanyan.imagery.planes.spans import true_spans
 from fanyan.imagery.scenes import Scene
 
 REQUIRED = ("blue", "green", "nir")
@@ -232,28 +233,22 @@ class Block:
         bands, (top, left) = self.optics.bands, self.optics.origin or (0, 0)
         sources = np.array([bands.index(name) for name in feature_bands(bands)])
         glint = np.array([name in VISIBLE for name in bands], np.float32)
-        runs = runs_of(chosen)
-        features = np.empty((len(sources), runs[:, 2].sum()), np.float32)
-        _smooth_contrast(self.values, self._wet, self._dark, glint, sources, runs, features)
+        spans = true_spans(chosen)
+        features = np.empty((len(sources), spans[2].sum()), np.float32)
+        _smooth_contrast(self.values, self._wet, self._dark, glint, sources, spans, features)
         rows, columns, index = places = np.empty((3, features.shape[1]), np.int32)
         corner = int(top + self.window.row_off), int(left + self.window.col_off)
-        _number(runs, corner, self.values.shape[2], places)
+        _number(spans, corner, self.values.shape[2], places)
         flat = self.values.reshape(len(bands), -1)
         return Pixels(self.optics, features, rows, columns, flat, index)
 
 
-def runs_of(chosen: np.ndarray) -> np.ndarray:
-    """The row, the first column and the length of each run of true pixels along a row."""
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
-    return np.c_[*np.divmod(edges[::2], chosen.shape[1] + 1), edges[1::2] - edges[::2]]
-
-
 @pixel_loop
-def _number(runs: np.ndarray, corner: tuple[int, int], width: int, places: np.ndarray) -> None:
+def _number(spans: np.ndarray, corner: tuple[int, int], width: int, places: np.ndarray) -> None:
     """The `rows`, `columns` and `index` of `Pixels`."""
     first = 0
-    for run in range(len(runs)):
-        row, start, length = runs[run, 0], runs[run, 1], runs[run, 2]
+    for span in range(spans.shape[1]):
+        row, start, length = spans[0, span], spans[1, span], spans[2, span]
         rows, columns, index = places[0, first:], places[1, first:], places[2, first:]
         for n in range(length):
             rows[n], columns[n] = corner[0] + row, corner[1] + start + n
@@ -268,10 +263,10 @@ def _smooth_contrast(
     dark: np.ndarray,
     glint: np.ndarray,
     sources: np.ndarray,
-    runs: np.ndarray,
+    spans: np.ndarray,
     features: np.ndarray,
 ) -> None:
-    """Fill in the `features` of the pixels in `runs`, from the bands in `sources`.
+    """Fill in the `features` of the pixels in `spans`, from the bands in `sources`.
 
     It goes down the block with only the rows in reach at hand, which stay in the processor's cache.
     """
@@ -280,9 +275,9 @@ def _smooth_contrast(
     sums = np.empty((len(sources) + 2, width - 2 * HALO), np.float32)  # then each scale's weights
     line = np.empty(width, np.float32)
     first = taken = 0
-    for run in range(len(runs)):
-        row, start, length = runs[run, 0], runs[run, 1], runs[run, 2]
-        if taken < row + len(_WIDE):  # the run is its row's first
+    for span in range(spans.shape[1]):
+        row, start, length = spans[0, span], spans[1, span], spans[2, span]
+        if taken < row + len(_WIDE):  # the span is its row's first
             for new in range(max(taken, row), row + len(_WIDE)):
                 slot = new % len(_WIDE)
                 for n in range(width):

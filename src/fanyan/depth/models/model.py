@@ -9,7 +9,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from fanyan.arithmetic import ONE, ZERO, formula, pixel_loop, power_of_two, single
-from fanyan.depth.inputs.pixels import FEATURE_CONSTANTS, Block, Optics, Pixels, runs_of
+from fanyan.depth.inputs.pixels import FEATURE_CONSTANTS, Block, Optics, Pixels
 from fanyan.depth.models.correction import Correction
 from fanyan.depth.models.extent import FAR_M, Extent, Limits
 from fanyan.depth.models.methods import WITH_CONTROL
@@ -17,6 +17,7 @@ from fanyan.depth.models.support import HALF_SUPPORT
 from fanyan.depth.models.uncertainty import Rows, Uncertainty
 from fanyan.depth.models.unseen import FAINT_PAST_M, unseen, unsounded
 from fanyan.files.marks import Flags
+from fanyan.imagery.planes.spans import true_spans
 from fanyan.learn.metrics import mean
 from fanyan.learn.models import Model
 
@@ -115,13 +116,14 @@ def map_bands(
         band[dry] = value
     bands[3][block.missing] = Flag.NO_DATA
     lengths = tuple(part.astype(np.float32, copy=False) for part in (depth, up, down))
-    _lay_out(runs_of(block.water), lengths, flags, *single(block.optics.tide_m, coarsest_m), bands)
+    tide_m, coarsest_m = single(block.optics.tide_m, coarsest_m)
+    _lay_out(true_spans(block.water), lengths, flags, tide_m, coarsest_m, bands)
     return bands
 
 
 @pixel_loop
 def _lay_out(
-    runs: np.ndarray,
+    spans: np.ndarray,
     lengths: tuple[np.ndarray, ...],
     flags: np.ndarray,
     tide_m: float,
@@ -132,8 +134,8 @@ def _lay_out(
     (water_m, up, down), step = lengths, np.float32(STEP_M)
     surface = np.floor(-tide_m / step) * step + ZERO  # not -0
     first = 0
-    for run in range(len(runs)):
-        row, start, length = runs[run, 0], runs[run, 1], runs[run, 2]
+    for span in range(spans.shape[1]):
+        row, start, length = spans[0, span], spans[1, span], spans[2, span]
         for along in range(length):
             n, column = np.uint64(first + along), np.uint64(start + along)
             depth = np.rint((water_m[n] - tide_m) / step) * step

@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 
 from fanyan.arithmetic import sinh
-from fanyan.depth.inputs.lattice import between_cells
 from fanyan.depth.inputs.overview import Overview
 from fanyan.depth.inputs.pixels import CLEAR_SIGNAL, SOFT, Optics, Pixels
 from fanyan.depth.models.prior import COLOURS, DEEPEST_M, Belief, Prior, network_inputs
+from fanyan.imagery.planes.lattice import between_cells
 
 HIDDEN = 0.5  # water is left empty where the bottom is more likely hidden than not
 FAINT = 0.05  # and flagged where a hidden bottom is likely enough to lie within the interval

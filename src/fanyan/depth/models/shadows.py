@@ -9,10 +9,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from fanyan.arithmetic import sinh
-from fanyan.depth.inputs.lattice import between_cells, correlate, on_cells, over_window
 from fanyan.depth.inputs.overview import Overview
 from fanyan.depth.inputs.pixels import SOFT, Pixels, dark_level
 from fanyan.depth.models.prior import Belief
+from fanyan.imagery.planes.lattice import between_cells, correlate, on_cells, over_window
 from fanyan.imagery.scenes import Scene
 from fanyan.learn.models import Model
 

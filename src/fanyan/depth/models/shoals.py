@@ -7,13 +7,13 @@ from typing import ClassVar, Self
 import numpy as np
 from rasterio.windows import Window
 
-from fanyan.depth.inputs.lattice import Positions, between_cells, on_cells
 from fanyan.depth.inputs.pixels import HALO, Block, Optics, Pixels
 from fanyan.depth.models.lookup import guess, root
 from fanyan.depth.models.prior import Prior
 from fanyan.depth.models.shadows import CastShadows
 from fanyan.imagery.grids import Grid
 from fanyan.imagery.maps import map_blocks
+from fanyan.imagery.planes.lattice import Positions, between_cells, on_cells
 from fanyan.imagery.regridding import moved
 from fanyan.imagery.scenes import Scene
 from fanyan.learn.models import Model

@@ -11,26 +11,28 @@ Positions = tuple[np.ndarray, np.ndarray]  # rows and columns, in pixels
 def interpolate(field: np.ndarray, nodes: Positions, places: Positions) -> np.ndarray:
     """A field at some whole `places`: bilinear between its `nodes`, and level past the last ones.
 
-    It is quickest for places that run along rows.
+    Several fields may be stacked. It is quickest for places that run along rows.
     """
-    result = np.empty(len(places[0]), np.float32)
-    if not len(result):
+    result = np.empty((*field.shape[:-2], len(places[0])), np.float32)
+    if not result.size:
         return result
     axes, parts = [], []
     for positions, pixels in zip(nodes, places, strict=True):
         first, last = int(pixels.min()), int(pixels.max())
         way = np.interp(np.arange(first, last + 1), positions, np.arange(len(positions)))
         before = way.astype(np.uint32)
-        parts.append(np.arange(before[0], before[-1] + 2).clip(max=len(positions) - 1))
+        parts.append(np.minimum(np.arange(before[0], before[-1] + 2), len(positions) - 1))
         past = (way - before).astype(np.float32)
         axes.append((pixels.astype(np.int32, copy=False), first, before - before[0], past))
-    _interpolate(field[np.ix_(*parts)].astype(np.float32, order="C"), *axes, result)
+    reached = np.ascontiguousarray(field[..., parts[0][:, None], parts[1]], np.float32)
+    for plane in np.ndindex(field.shape[:-2]):
+        _interpolate(reached[plane], *axes, result[plane])
     return result
 
 
 def between_cells(cells: np.ndarray, cell: int, places: Positions) -> np.ndarray:
     """Interpolate between the centres of square cells, each `cell` pixels wide."""
-    down, across = ((np.arange(count) + 0.5) * cell - 0.5 for count in cells.shape)
+    down, across = ((np.arange(count) + 0.5) * cell - 0.5 for count in cells.shape[-2:])
     return interpolate(cells, (down, across), places)
 
 
@@ -38,7 +40,7 @@ def over_window(cells: np.ndarray, cell: int, window: Window) -> np.ndarray:
     """`between_cells` at every pixel of a window."""
     down, across = (np.arange(*ends, dtype=np.int32) for ends in window.toranges())
     places = np.repeat(down, len(across)), np.tile(across, len(down))
-    return between_cells(cells, cell, places).reshape(len(down), len(across))
+    return between_cells(cells, cell, places).reshape(*cells.shape[:-2], len(down), len(across))
 
 
 def on_cells(shape: tuple[int, ...], cell: int, places: Positions) -> np.ndarray:

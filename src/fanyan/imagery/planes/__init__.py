@@ -1,0 +1,1 @@
+"""What several jobs do with a plane of pixels: interpolate to it, and cut it into spans."""
