@@ -99,6 +99,11 @@ def test_depth(address, folder):
     assert "is the scene that the run was validated on" in theirs.attrs["summary"]
 
 
+def test_a_depth_raster_is_named_without_its_key(address):
+    with pytest.raises(fanyan.FanyanError, match=r"^reef\.tif has 4 bands"):
+        fanyan.depth.fit(address("reef.tif"), address("reef.tif"))
+
+
 def test_bloom(address, folder, tmp_path):
     rows = fanyan.bloom.detect_files([address("sea.tif")], tmp_path / "a")
     expected = fanyan.bloom.detect_files([folder / "sea.tif"], tmp_path / "b")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from fanyan.errors import FanyanError
 from fanyan.files.fill import without_fill
 from fanyan.files.numbers import metres_per
 from fanyan.files.points import Points, choose_crs, is_table, read_points
-from fanyan.files.sources import as_list
+from fanyan.files.sources import as_list, name_path
 from fanyan.files.tables import Table
 from fanyan.files.writing import AnyPath
 from fanyan.imagery.grids import Grid
@@ -271,7 +270,7 @@ def _metres(table: Table, column: str) -> tuple[np.ndarray, list[Note]]:
 def _grid_points(source: AnyPath | xr.DataArray, image: Grid, crs: str | None) -> Points:
     """The centres of a depth raster's cells within the image; every n-th of a very fine one."""
     raster = open_raster(source)
-    name = tr("the depth grid") if isinstance(source, xr.DataArray) else Path(source).name
+    name = tr("the depth grid") if isinstance(source, xr.DataArray) else name_path(source).name
     # A second band is the uncertainty in a BAG file and in our own maps. More is an image.
     if len(raster.descriptions) > 2 and raster.descriptions[0] != "depth":
         raise FanyanError(
