@@ -22,7 +22,7 @@ from fanyan.core.evidence import Scores
 from fanyan.notes import Note, tr, warning
 from fanyan.report.figures import BLUE, GREY, ORANGE, bars, panels, style
 from fanyan.report.maps import MapFigure
-from fanyan.report.page import Page, against_control, percent
+from fanyan.report.page import Page, against_control, fixed, percent
 
 _MOST_MASKED = 0.1  # a judgement: the share of the labelled blooms that masks may hide unremarked
 _WEAK_F1 = 0.5  # under this, misses and false alarms are over twice the hits
@@ -200,9 +200,9 @@ def _ranked(evidence: BloomEvidence) -> list[tuple[str, Scores]]:
     return sorted(evidence.methods.items(), key=lambda item: -np.nan_to_num(item[1]["f1"]))
 
 
-def _score_cells(scores: Scores) -> Scores:
+def _score_cells(scores: Scores) -> dict[str, str]:
     names = {tr("Precision"): "precision", tr("Recall"): "recall", tr("F1"): "f1", tr("IoU"): "iou"}
-    return {heading: scores[name] for heading, name in names.items()}
+    return {heading: fixed(scores[name], ".3f") for heading, name in names.items()}
 
 
 def _scene_map(result: BloomResult) -> Figure:

@@ -196,4 +196,5 @@ def _spectrum(optics: Optics, soundings: Soundings) -> Figure:
         panel.plot(soundings.channels[number], soundings.reflectance[number][0], color=BLUE, lw=0.6)
         panel.set_title(window.band.gas.upper())
         panel.set(xlabel=tr("Wavenumber (cm⁻¹)"), ylabel=tr("Reflectance"))
+        panel.locator_params("x", nbins=5)  # or the O2 band's five digits run together
     return figure
