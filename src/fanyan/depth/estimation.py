@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist
 
 import numpy as np
 from rasterio.windows import Window
@@ -25,11 +24,11 @@ from fanyan.depth.prediction import STYLE, depth_tags
 from fanyan.depth.tide.levels import WaterLevel, find_level, unused_times
 from fanyan.imagery.maps import Map, map_blocks
 from fanyan.imagery.scenes import Scene
+from fanyan.learn.intervals import NORMAL_90
 from fanyan.notes import Note, Summary, warning
 from fanyan.options import takes
 
 _LEARNT_M = 10.0  # the pixels that the model learnt from, and whose error its intervals hold
-_NORMAL_95 = NormalDist().inv_cdf(0.95)
 
 
 @dataclass(eq=False)
@@ -161,7 +160,7 @@ def _with_relief(belief: Belief, water: np.ndarray, pixel_m: float) -> Belief:
     count, total, squares = uniform_filter(sums, (1,) * (water.ndim - 1) + (3, 3))[:, water]
     count = np.maximum(count, 1 / 9)
     variance = np.maximum(squares / count - (total / count) ** 2, 0)
-    relief = _NORMAL_95 * np.sqrt(variance * (1 - (_LEARNT_M / pixel_m) ** 2))
+    relief = NORMAL_90 * np.sqrt(variance * (1 - (_LEARNT_M / pixel_m) ** 2))
     lower = np.maximum(belief.depth - np.hypot(belief.depth - belief.lower, relief), 0)
     upper = belief.depth + np.hypot(belief.upper - belief.depth, relief)
     return replace(belief, lower=lower, upper=upper)

@@ -70,7 +70,7 @@ def read(options: Fit) -> Survey:
     image, survey = split_photons(options.image, options.soundings)
     dates = open_dates(image, options)
     scene, level = combine(dates, [find_level(options, date, options.datum) for date in dates])
-    dark, _, shade = find_lighting(scene, required_dark_level(scene))
+    dark, _, shade = find_lighting(scene, required_dark_level(scene), options.scheduler)
     limit_m = None  # of water, whereas the option is on the datum
     if options.max_depth is not None:
         limit_m = max(options.max_depth + level.height_m, _LEAST_LIMIT_M)

@@ -77,7 +77,7 @@ class Depths(MapResult):
             if (scene_dark := dark_level(scene)) is not None:
                 dark = scene_dark
             if isinstance(model, DepthModel):
-                dark, _, model.extent.shoals.shade = find_lighting(scene, dark)
+                dark, _, model.extent.shoals.shade = find_lighting(scene, dark, options.scheduler)
             if scene.grid.crs:
                 size_m = scene.grid.pixel_size_m
             unvalidated = warning(

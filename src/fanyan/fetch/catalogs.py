@@ -47,8 +47,7 @@ SENTINEL_2 = Mission(
     r"sentinel-2[a-z]",
     sensors.SENTINEL_2,
     sensors.SENTINEL_2_MASK,
-    1e-4,
-    -0.1,  # from baseline 04.00
+    *sensors.SENTINEL_2_COUNTS,
     {
         "coastal": ("coastal", "B01", "B01_20m"),
         "blue": ("blue", "B02", "B02_10m"),
@@ -65,8 +64,7 @@ LANDSAT = Mission(
     r"landsat-[89]",
     sensors.LANDSAT,
     sensors.LANDSAT_MASKS[2],
-    2.75e-5,
-    -0.2,
+    *sensors.LANDSAT_COUNTS[2],
     {band: (band,) for band in ("coastal", "blue", "green", "red")}
     | {"nir": ("nir08",), "swir1": ("swir16",), "swir2": ("swir22",), QUALITY: ("qa_pixel",)},
 )

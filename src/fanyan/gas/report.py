@@ -45,7 +45,7 @@ def fit_page(inputs: Simulations, evidence: GasEvidence) -> Page:
     page.figure(_spectrum(optics, inputs.soundings[tested]), tr("One of the simulated spectra."))
     notes = list(inputs.notes)
     for flag, count in evidence.flags.items():
-        notes += [Note("{count:,} held-out soundings are flagged {flag}.", count=count, flag=flag)]
+        notes += [Note("Held-out soundings flagged {flag}: {count:,}.", count=count, flag=flag)]
     page.items(notes or [Note("Nothing was trimmed, dropped or flagged.")])
     return page
 

@@ -18,6 +18,7 @@ import numpy as np
 from fanyan.errors import FanyanError
 from fanyan.imagery.bands import BANDS
 from fanyan.imagery.corrections import water
+from fanyan.imagery.sensors import LANDSAT_COUNTS, SENTINEL_2_COUNTS
 from fanyan.notes import Note
 
 COLOURS = ("blue", "green", "red", "nir")
@@ -51,11 +52,11 @@ class Calibration(NamedTuple):
     least_colour: float
 
 
-SENTINEL_2 = Calibration(Note("Sentinel-2 from baseline 04.00"), 1e-4, -0.1, 0.003)
-_USUAL = (  # as the vendors' metadata state them
+SENTINEL_2 = Calibration(Note("Sentinel-2 from baseline 04.00"), *SENTINEL_2_COUNTS, 0.003)
+_USUAL = (
     SENTINEL_2,
-    Calibration(Note("Landsat level 2"), 2.75e-5, -0.2, 0.003),
-    Calibration(Note("Landsat level 1, which needs its {--metadata}"), 2e-5, -0.1, 0.03),
+    Calibration(Note("Landsat level 2"), *LANDSAT_COUNTS[2], 0.003),
+    Calibration(Note("Landsat level 1, which needs its {--metadata}"), *LANDSAT_COUNTS[1], 0.03),
 )
 
 

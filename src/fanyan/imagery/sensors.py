@@ -82,6 +82,8 @@ SENTINEL_2 = Sensor(
         "swir2": Band("12", 2202.4, 0.0474),
     },
 )
+# The scale and offset from counts to reflectance, as the metadata state them from baseline 04.00.
+SENTINEL_2_COUNTS = 1e-4, -0.1
 # Scene_Classification_List in MTD_MSIL2A.xml: no data, defective, shadow, two of cloud, cirrus.
 SENTINEL_2_MASK = Mask(Note("scene classification"), "scl", classes=(0, 1, 3, 8, 9, 10))
 # Level 1C's MSK_CLASSI, from baseline 04.00. Its bands are opaque cloud, cirrus, and snow.
@@ -100,6 +102,8 @@ LANDSAT = Sensor(
         "swir2": Band("7", 2201, 0.0484),
     },
 )
+# The scale and offset from counts to reflectance at each level, as the MTL files state them.
+LANDSAT_COUNTS = {1: (2e-5, -0.1), 2: (2.75e-5, -0.2)}
 LANDSAT_MASKS = {
     # USGS's table for BQA, as in mapbox/rio-l8qa: fill, cloud, and sure shadow and cirrus.
     1: Mask(Note("QA band"), "bqa", bits=(1 << 0, 1 << 4, 3 << 7, 3 << 11)),

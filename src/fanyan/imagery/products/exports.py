@@ -11,7 +11,15 @@ from fanyan.imagery.products.product import Product
 from fanyan.imagery.products.quality import read_one
 from fanyan.imagery.rasters import Raster
 from fanyan.imagery.scenes import Scene
-from fanyan.imagery.sensors import CZI, GAOFEN, LANDSAT, SENTINEL_2, Sensor
+from fanyan.imagery.sensors import (
+    CZI,
+    GAOFEN,
+    LANDSAT,
+    LANDSAT_COUNTS,
+    SENTINEL_2,
+    SENTINEL_2_COUNTS,
+    Sensor,
+)
 from fanyan.notes import Note, conflict
 
 EXPORTED: dict[SensorName, Sensor] = {
@@ -23,9 +31,9 @@ EXPORTED: dict[SensorName, Sensor] = {
     "gf-6-wfv": GAOFEN["GF6"]["WFV"],
     "czi": CZI,
 }
-# The scale and offset of counts. openEO and Earth Engine's harmonized collections take off
-# Sentinel-2's offset. Earth Engine keeps the counts of Landsat's level 2, in bands such as SR_B2.
-_SENTINEL_2_COUNTS, _LANDSAT_2_COUNTS = (1e-4, 0.0), (2.75e-5, -0.2)
+# openEO and Earth Engine's harmonized collections take off Sentinel-2's offset. Earth Engine keeps
+# the counts of Landsat's level 2, in bands such as SR_B2.
+_HARMONIZED_COUNTS = SENTINEL_2_COUNTS[0], 0.0
 _MOST_REFLECTANCE = 2  # a band that is typically above this holds counts
 
 
@@ -55,7 +63,7 @@ def with_sensor(product: Product, options: ImageOptions) -> Product:
     has_scale = sensor is SENTINEL_2 or (sensor is LANDSAT and is_level_2)
     if not has_scale or options.scale is not None or not _holds_counts(named):
         return product.changed(named)
-    scale, offset = _SENTINEL_2_COUNTS if sensor is SENTINEL_2 else _LANDSAT_2_COUNTS
+    scale, offset = _HARMONIZED_COUNTS if sensor is SENTINEL_2 else LANDSAT_COUNTS[2]
     offset = offset if options.offset is None else options.offset
     note = Note(
         "Took the reflectance of {name} to be value x {scale:g} + {offset:g}, by {--sensor}.",
