@@ -19,6 +19,9 @@ from fanyan.notes import worded
 # glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, by their numbers in malloc.h. The first
 # two are the size of a thread's heap, and the last is the most that it allows.
 _MALLOC_OPTIONS = {-1: 64 * 2**20, -2: 64 * 2**20, -3: 32 * 2**20}
+# A thread that comes back from NumPy or GDAL waits this long for one that is loading a library.
+# At Python's 5 ms, the workers all but stand still meanwhile.
+_TURN_S = 0.0002
 _STOPPING_SIGNALS = ("SIGTERM", "SIGHUP")  # by name, since Windows lacks the second
 _KILLED_STATUS = 128  # plus the signal's number, as shells report it
 
@@ -32,6 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
         _use_own_gis_data()
         _keep_threads_from_spinning()
         _keep_freed_memory()
+        sys.setswitchinterval(_TURN_S)
     with worded(command_line=True):
         try:
             words = take_language(sys.argv[1:] if arguments is None else arguments)

@@ -10,13 +10,14 @@ from fanyan.bloom.models import prior
 from fanyan.bloom.models.detector import Detector, Selection, fit_screen, sample
 from fanyan.bloom.models.prior import NETWORK, Prior
 from fanyan.bloom.options import TrainingOptions
-from fanyan.bloom.water.contrast import BRIGHTEST, MEAN7, MIDDLE, PIXEL, Screen
+from fanyan.bloom.water.contrast import BRIGHTEST, MEAN7, MIDDLE, PIXEL, Screen, places
 from fanyan.bloom.water.descriptions import (
     EXTRA_SPECTRA,
     RED_EDGE,
     SPECTRA,
     SWIR,
     describe,
+    describe_at,
     features,
 )
 from fanyan.bloom.water.haze import may_be_tide
@@ -36,6 +37,7 @@ _SURE_MAT = 0.95
 _TINT_IS_BLOOM = 0.7  # likely, and never sure: mud, peat or a poor correction can tint a scene too
 _GREY_IS_BLOOM = 0.15  # inside the range of the area, and never mapped
 _FOUR_BAND_SHARE = 0.2  # of the labelled pixels, which are shown without their extra bands
+_AT_ONCE = 16_384  # pixels, whose descriptions then stay in the processor's cache
 
 
 class PretrainedNetwork(Detector):
@@ -70,17 +72,19 @@ class PretrainedNetwork(Detector):
         return np.maximum(probability, _TINT_IS_BLOOM * self._screened(view.with_tint()))
 
     def _screened(self, view: View) -> np.ndarray:
-        passed = self._candidates(view)
-        probability = np.zeros(passed.shape, np.float32)
-        described = self._describe(view, passed)
-        probability[passed] = self.network.believed(described, muddy=self.muddy_)
-        return probability
+        rows, columns = places(self._candidates(view))
+        probability = np.zeros(view.flags.shape, np.float32)
+        for first in range(0, len(rows), _AT_ONCE):
+            some = rows[first : first + _AT_ONCE], columns[first : first + _AT_ONCE]
+            described = self._describe(view, *some)
+            probability[some] = self.network.believed(described, muddy=self.muddy_)
+        return inner(probability)
 
     def _candidates(self, view: View) -> np.ndarray:
         return self.network.candidates(view)
 
-    def _describe(self, view: View, where: np.ndarray) -> np.ndarray:
-        return describe(view, where)
+    def _describe(self, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return describe_at(view, rows, columns)
 
 
 class TunedNetwork(PretrainedNetwork):
@@ -132,8 +136,8 @@ class TunedNetwork(PretrainedNetwork):
     def _candidates(self, view: View) -> np.ndarray:
         return super()._candidates(view) | self.screen.passes(view)
 
-    def _describe(self, view: View, where: np.ndarray) -> np.ndarray:
-        described = describe(view, where)
+    def _describe(self, view: View, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        described = describe_at(view, rows, columns)
         described[:, self.unlearned_] = np.nan
         return described
 

@@ -32,7 +32,7 @@ EXTRA_BANDS = ("rededge", "swir1")  # used where a scene has them
 USUALLY_WATER, ALWAYS_LAND = 1, 2  # what other dates may say of a pixel
 CELL = 8  # pixels on a side of a cell of the overview, and the margin around a view
 TILE = 64  # pixels on a side of the paper's patches; views are made of tiles fixed to the scene
-BLOCK = 8 * TILE  # pixels on a side of what is read at once
+BLOCK = 16 * TILE  # pixels on a side of what is read at once; with fewer, threads wait on the GIL
 GF1_PIXEL_M = 16.0  # of GF-1's wide field of view cameras, which the paper uses
 _CLOUD_REFLECTANCE = np.float32(0.6)  # any value that `is_cloud` takes for cloud would do
 

@@ -89,9 +89,8 @@ class Basis(Model):
             raise ValueError("the basis does not fit these bands")  # the loop checks no index
         # 1 + d² is the colour's own square, plus a line in the features for each centre.
         levels, slopes = 1 + np.sum(self.centres_**2, axis=1), -2 * self.centres_ @ self.mixing_
-        arrays = (
-            np.array(a, np.float32, order="C") for a in (self.mixing_, levels, slopes, weights)
-        )
+        filled = np.pad(weights, [(0, -len(weights) % count), (0, 0)])
+        arrays = (np.array(a, "f", order="C") for a in (self.mixing_, levels, slopes, filled))
         if sums is None:
             sums = np.zeros((weights.shape[1], len(pixels)), np.float32)
         _combine(pixels.features, single(*self.mean_), *arrays, sums)
@@ -290,27 +289,33 @@ def _combine(
 ) -> None:
     """`Basis.combine`. The compiler knows the length of a tuple, and so unrolls the inner loops."""
     count = len(mean)
-    terms = np.empty((count + 1, _CHUNK), np.float32)  # the centred features, and one bump
-    square = np.empty(_CHUNK, np.float32)
+    terms = np.zeros((2, count, _CHUNK), np.float32)
+    centred, bumps, square = terms[0], terms[1], np.empty(_CHUNK, np.float32)
     for first in range(0, features.shape[1], _CHUNK):
         size = min(_CHUNK, features.shape[1] - first)
         for k in range(count):
             for n in range(size):
-                terms[k, n], square[n] = features[k, np.uint64(first + n)] - mean[k], ZERO
+                centred[k, n], square[n] = features[k, np.uint64(first + n)] - mean[k], ZERO
         for k in range(count):
             for n in range(size):
                 colour = ZERO
                 for j in range(count):
-                    colour += mixing[k, j] * terms[j, n]
+                    colour += mixing[k, j] * centred[j, n]
                 square[n] += colour * colour
-        for k in range(len(weights)):
-            if k >= count:
+        # The terms are summed `count` at a time: first the features, and then the bumps.
+        for done in range(0, len(weights), count):
+            for k in range(max(done - count, 0), min(done, len(levels))):
+                bump = bumps[k % count]
                 for n in range(size):
-                    total = square[n] + levels[k - count]
+                    total = square[n] + levels[k]
                     for j in range(count):
-                        total += slopes[k - count, j] * terms[j, n]
-                    terms[count, n] = ONE / total
+                        total += slopes[k, j] * centred[j, n]
+                    bump[n] = ONE / total
+            group = bumps if done else centred
             for which in range(len(sums)):
-                row, weight = min(k, count), weights[k, which]
-                for n in range(size if weight else 0):
-                    sums[which, np.uint64(first + n)] += weight * terms[row, n]
+                line = sums[which, first:]
+                for n in range(size):
+                    total = line[n]
+                    for j in range(count):
+                        total += weights[done + j, which] * group[j, n]
+                    line[n] = total

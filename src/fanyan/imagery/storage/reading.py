@@ -205,12 +205,15 @@ def _close(datasets: list[Any], path: AnyPath) -> None:
 
 def without_nodata(values: np.ndarray, nodata: float | None, *, is_float: bool) -> np.ndarray:
     """Put NaN in float32 `values` for `nodata`, and for the untagged fill of a file of floats."""
-    if not values.size or (nodata is None and not is_float):
+    if not values.size:
         return values
-    least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-    with np.errstate(over="ignore"):
-        if nodata is not None and least <= np.float32(nodata) <= most:
-            np.copyto(values, np.nan, where=values == np.float32(nodata))
-    if is_float and max(-least, most) >= HUGE:
-        np.copyto(values, np.nan, where=np.abs(values) >= HUGE)
+    if nodata is not None and not math.isnan(nodata):
+        with np.errstate(over="ignore"):
+            marker = np.float32(nodata)
+        if not (values.min() > marker or values.max() < marker):  # spares a clean block
+            np.copyto(values, np.nan, where=values == marker)
+    if is_float:
+        least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if max(-least, most) >= HUGE:
+            np.copyto(values, np.nan, where=np.abs(values) >= HUGE)
     return values

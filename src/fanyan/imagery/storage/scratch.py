@@ -61,6 +61,7 @@ class Scratch:
     def write(self, key: Hashable, parts: Iterable[np.ndarray], size: int) -> None:
         """Keep arrays of `size` bytes in all, one after another."""
         least = _LAST_PASS_BYTES if is_last_pass.get() else _BETWEEN_PASSES_BYTES
+        contents = [np.ascontiguousarray(part).data for part in parts]  # before others must wait
         with self._lock:
             self._spans.pop(key, None)
             room = min(max(sum(self._reserved.values()), least, self._size), self._most_bytes)
@@ -73,7 +74,7 @@ class Scratch:
             self._forget(*span)
             try:
                 self._file.seek(span.start)
-                self._file.writelines(np.ascontiguousarray(part).data for part in parts)
+                self._file.writelines(contents)
                 self._file.flush()
             except OSError:  # something else has filled the disk
                 self._most_bytes = self._size
