@@ -1,9 +1,9 @@
-"""The accuracy tables of docs/bloom.md.
+"""The accuracy tables of docs/bloom-methods.md.
 
 Usage: python benchmarks/bloom_accuracy.py [pretrained] [labels] [simulated] [marida]
 
-`pretrained` builds three copies of the shipped network, and takes about 25 minutes on one core. The
-last two train every other network, and take about 8 and 20.
+`pretrained` builds three copies of the shipped network, and takes about 35 minutes on one core. The
+last two train every other network, and take about 10 each.
 """
 
 import sys
@@ -20,6 +20,7 @@ import pandas as pd
 import rasterio
 import rasterio.features
 import shapely
+from bloom_waters import FAINT
 from measure import DATA, print_table
 
 import fanyan
@@ -177,11 +178,10 @@ def over_real_water(detector, patches, random):
         for bands in (4, 6):
             view = bloom_prior.view_of(made.reflectance[:bands])
             drawn = view.seen & (made.classes >= 0) & (random.random(view.seen.shape) < 0.05)
+            truth = np.where(made.classes == FAINT, prior.DISCOLOURED, made.classes)[drawn]
             kinds = detector.network.classes(describe(view, drawn))[:, 1:].argmax(axis=1) + 1
             said = {"probability": detector.predict(view)[drawn], "kind_said": kinds}
-            yield pd.DataFrame(
-                {"kind": kind or "none", "bands": bands, "truth": made.classes[drawn]} | said
-            )
+            yield pd.DataFrame({"kind": kind or "none", "bands": bands, "truth": truth} | said)
 
 
 def by_kind(made):

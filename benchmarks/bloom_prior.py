@@ -3,7 +3,7 @@
 Usage: python benchmarks/bloom_prior.py
 
 It learns from MARIDA's patches and from what `bloom_waters.py` lays over them, and from nothing
-else. It takes about ten minutes on one core, and writes the file that `prior.WEIGHTS` names.
+else. It takes about twenty minutes on one core, and writes the file that `prior.WEIGHTS` names.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 from scipy import optimize, special
 
 from fanyan.bloom.models import prior
-from fanyan.bloom.models.prior import FLOATING, NETWORK, NO_BLOOM, Prior
+from fanyan.bloom.models.prior import DISCOLOURED, FLOATING, NETWORK, NO_BLOOM, Prior
 from fanyan.bloom.options import SceneOptions
 from fanyan.bloom.water.contrast import MIDDLE, WIDE
 from fanyan.bloom.water.descriptions import RED_EDGE, SPECTRA, SWIR, describe, features
@@ -30,23 +30,24 @@ from fanyan.imagery.scenes import Scene
 from fanyan.learn.training import Step, cosine_rate, flat_weights, train
 
 SARGASSUM, UNKNOWN = (2, 3), -1
-# How many scenes of each setting are simulated.
-SCENES = {"sea": 13_000, "lake": 2500, "fields": 500, "reef": 2500, "estuary": 5000, "wide": 2500}
-BAND_COUNTS = {"lake": [4, 6, 6, 6], "reef": [4, 4, 6], "estuary": [4, 4, 6]}  # elsewhere, 4 or 6
+# How many scenes of each setting are simulated. With fewer, a network learns the scenes by heart.
+SCENES = {"sea": 36_000, "lake": 12_000, "fields": 1500, "reef": 7500, "estuary": 15_000}
+SCENES |= {"wide": 10_000, "shelf": 9000}
+BAND_COUNTS = dict.fromkeys(["lake", "shelf"], (4, 6, 6, 6))  # where none is given, 4 or 6
+BAND_COUNTS |= dict.fromkeys(["reef", "estuary"], (4, 4, 6))
 SIZE = 128  # pixels on a side of each
 SURFACE_LIFT = 0.03  # of NIR over red
-SKIES = 5  # under which each real patch is shown
+SKIES = 8  # under which each real patch is shown
 BLOOM_SCENES = 0.5
 # The most pixels that are drawn from a scene: anywhere, where it stands out, and in or by a bloom.
-ANY, LIFTED, BLOOMS = 60, 70, 90
+ANY, LIFTED, BLOOMS = 30, 35, 45
 FRINGE = 4  # pixels around a bloom, which are drawn as often as those in it
-REAL = 8  # times as many are drawn from a real patch
-QUIET_WEIGHT = 3  # of a scene with no bloom in training, so that look-alikes are learned well
-QUIET_ODDS = 2  # its weight in calibration, a judgement: blooms are rarer at sea than here
+REAL = 16  # times as many are drawn from a real patch
+QUIET_WEIGHT = 3  # of a scene with no bloom, a judgement: blooms are rarer at sea than here
 ROUNDS = (4, 0.008), (6, 0.006), (9, 0.003)  # the epochs and the learning rate of each
 BATCH, DECAY = 1024, 0.04
 FIRST_SHARE, EASY_SHARE, HARD_ERROR = 0.2, 0.1, 0.25
-TEACHERS, LESSONS, LESSON_STEPS = 3, (10, 0.003), 1500  # the lessons are epochs and a learning rate
+TEACHERS, LESSONS, LESSON_STEPS = 4, (10, 0.003), 1500  # the lessons are epochs and a learning rate
 SOFTENING = 2  # divides the logits, so that what the teachers are sure of is learned too
 STRAYING = -0.2, 0.5  # of the way to another example
 OPTIONS = SceneOptions()
@@ -124,7 +125,7 @@ def real_examples(patches, random):
             view = view_of(shown.reflectance[:4])
             chosen = _drawn(view, patch.classes, random, REAL)
             for label in np.unique(patch.labels)[1:]:
-                most = REAL * BLOOMS if label in SARGASSUM else ANY
+                most = REAL * BLOOMS if label in SARGASSUM else 2 * ANY
                 chosen |= _some(view.seen & (patch.labels == label), most, random)
             classes = patch.classes[chosen]
             weight = np.where(classes == NO_BLOOM, QUIET_WEIGHT, 1)
@@ -145,6 +146,8 @@ def simulated_scenes(patches, count, random, setting="sea"):
                 kind = draw.one_of(["scum", "scum", "green water"])
             elif setting == "estuary":  # where China's red tides are commonest
                 kind = draw.one_of([*["Noctiluca"] * 7, "dinoflagellates", None, None])
+            elif setting == "shelf":
+                kind = draw.one_of([*["dinoflagellates"] * 3, None])
             elif setting == "wide":
                 kind = draw.one_of(["Noctiluca", "Sargassum", "green tide", *[None] * 5])
             elif setting in ("reef", "fields"):
@@ -191,10 +194,15 @@ def examples(patches):
 
 
 def joined(parts):
-    """One set of examples. Plankton so dense that it lifts the NIR as a mat does is floating."""
+    """One set of examples. Plankton so dense that it lifts the NIR as a mat does is floating.
+
+    With no red edge, a faint tide is just darker water, and to teach it would teach false alarms.
+    """
     known = Examples(*map(np.concatenate, zip(*parts, strict=True)))
     lift = known.described[:, 3] - known.described[:, 2]
     known.classes[(known.classes > NO_BLOOM) & (lift > SURFACE_LIFT)] = FLOATING
+    faint = known.classes == waters.FAINT
+    known.classes[faint] = DISCOLOURED * np.isfinite(known.described[faint, RED_EDGE.start])
     return known
 
 
@@ -253,13 +261,12 @@ def distil(known, teachers):
 
 
 def calibrate(model, known):
-    """Shift the odds of a bloom until as many are expected as there are, at `QUIET_ODDS`."""
+    """Shift the odds of a bloom until as many are expected as there are."""
     logits = special.logit(_chances(model, known))
-    weight = np.where(known.weight == QUIET_WEIGHT, QUIET_ODDS, 1)
 
     def surplus(shift):
         return np.average(
-            special.expit(logits + shift) - (known.classes > NO_BLOOM), weights=weight
+            special.expit(logits + shift) - (known.classes > NO_BLOOM), weights=known.weight
         )
 
     shift = optimize.brentq(surplus, -3, 3, xtol=1e-3)

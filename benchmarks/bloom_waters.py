@@ -31,9 +31,10 @@ WATER_BACKSCATTER = 0.00144 * (NM / 500) ** -4.32
 # Per mg of chlorophyll, at 40 mg in a cubic metre. Gons et al. (2002) have 0.016 in the red.
 # Bricaud et al. (1995) give 0.007, 0.006 and 0.009 in the visible, and these are up to three
 # times that, for the detritus and stain that come with a bloom. The backscatter is a judgement.
+# Morel and Maritorena's (2001) law for the open sea, carried to such densities, gives 2e-4 to 5e-4.
 DINOFLAGELLATES = spectrum(0.021, 0.009, 0.013, 0, 0.0028, 0)
 GREEN_PLANKTON = spectrum(0.018, 0.006, 0.015, 0, 0.003, 0)
-DINOFLAGELLATE_BACKSCATTER, CYANOBACTERIA_BACKSCATTER = (4e-4, 2.5e-3), (1e-3, 5e-3)
+DINOFLAGELLATE_BACKSCATTER, CYANOBACTERIA_BACKSCATTER = (1.5e-4, 2.5e-3), (1e-3, 5e-3)
 PACKAGING = 0.88  # the power of chlorophyll that absorption grows as; Bricaud has 0.87 in the red
 # Reflectance at full cover. These, the bottoms and the land are plausible values, not measurements.
 MATS = {
@@ -70,7 +71,8 @@ VEIL = spectrum(1.3, 1.15, 1.05, 1, 1.03, 0.7)  # haze and glint in the real pat
 LEAST_MAT_LIFT = 0.008  # of NIR over red: about 3% of a pixel under weed
 LEAST_NOCTILUCA = 0.1  # of its full colour
 LEAST_RED_TIDE, LEAST_GREEN_WATER = 40, 80  # mg of chlorophyll in a cubic metre
-LEAST_RED_EDGE = 0.006  # what such water must reflect at 705 nm beyond the red, to be discoloured
+LEAST_RED_EDGE = 0.008  # what such water must reflect at 705 nm beyond the red, to be discoloured
+FAINT = 3  # the class of a red tide that reflects less: only a red edge band can show it
 KINDS = {"dinoflagellates": 0.26, "Noctiluca": 0.28, "green water": 0.08}
 KINDS |= {"Sargassum": 0.16, "green tide": 0.12, "scum": 0.1}
 FIELD_SIZE = 768
@@ -204,16 +206,13 @@ def simulate(absorption, backscatter, rest, draw, kind=None, setting="sea"):
     """A scene made of what `explain` gave, with a bloom of one of the `KINDS`, or with none.
 
     A "lake" is rich in plankton even where it has no bloom, and is mostly ringed by land. A "reef"
-    lies in the patch's own water, and an "estuary" is full of eddies of silt.
+    lies in the patch's own water, an "estuary" is full of eddies of silt, and a "shelf" is green.
     """
     lake, reef, estuary = (setting == name for name in ("lake", "reef", "estuary"))
+    if setting == "shelf":
+        absorption, backscatter = _shelf_water(absorption, backscatter, draw)
     absorption = absorption * draw.near(np.float32(1), 0.06)  # other sensors' bands
-    far = reflect(
-        *(
-            np.median(each[:, ::16, ::16], (1, 2), keepdims=True)
-            for each in (absorption, backscatter)
-        )
-    )
+    far = reflect(_usual(absorption), _usual(backscatter))
     if draw.chance(0.4):
         far = reflect(
             WATER_ABSORPTION + _stain(draw) * draw.ratio(0.01, 0.5),
@@ -231,7 +230,7 @@ def simulate(absorption, backscatter, rest, draw, kind=None, setting="sea"):
         eddies += draw.between(0.3, 1) * draw.field(30, 80, 200) + 0.2 * draw.field(12, 30)
         absorbed, scattered = _sediment(draw.ratio(0.015, 0.6) * np.exp(eddies), draw)
         absorption, backscatter = absorption + absorbed, backscatter + scattered
-    elif not reef:
+    elif not reef and (not lake or draw.chance(0.5)):
         absorption, backscatter = _other_water(absorption, backscatter, draw)
     classes, share = np.zeros(rest.shape[1:], int), draw.pattern()
     if kind == "Noctiluca" and draw.chance(
@@ -249,7 +248,10 @@ def simulate(absorption, backscatter, rest, draw, kind=None, setting="sea"):
     elif lake:
         offshore = draw.field(200, 400) + draw.between(-0.3, 1.5)
         depth, bottom = np.where(offshore > 0, 2 + 20 * offshore, -1), BOTTOMS[4]
+        absorption = absorption + draw.ratio(0.1, 2) * _stain(draw)
         absorption, backscatter = _enriched(absorption, backscatter, draw)
+        if draw.chance(0.8):  # the rest are lagoons
+            far = reflect(_usual(absorption), _usual(backscatter))
 
     if kind in ("dinoflagellates", "green water") or (kind == "scum" and draw.chance(0.8)):
         red = kind == "dinoflagellates"
@@ -260,6 +262,7 @@ def simulate(absorption, backscatter, rest, draw, kind=None, setting="sea"):
         absorbed, scattered = _plankton(chlorophyll, draw, red=red)
         absorption, backscatter = absorption + absorbed, backscatter + scattered
         red_edge = np.subtract(*reflect(absorption[[4, 2]], backscatter[[4, 2]]))
+        classes[(chlorophyll > least) & red] = FAINT
         classes[(chlorophyll > least) & (red_edge > LEAST_RED_EDGE)] = DISCOLOURED
     image = reflect(absorption, backscatter, None if depth is None else depth.clip(0), bottom)
     if kind == "Noctiluca":
@@ -286,10 +289,12 @@ def simulate(absorption, backscatter, rest, draw, kind=None, setting="sea"):
     if depth is not None:
         image = _with_shore(image, depth, bottom, draw)
         classes[depth < 0] = 0
-    image += _glow(draw) * (1 if depth is not None and depth.min() < 0 else 0.6 * draw.chance(0.2))
+    ashore = draw.chance(0.5) if lake else depth is not None and depth.min() < 0
+    sides = 2 if lake else 1  # of the water, on which there is land
+    image += _glow(draw) * (sides if ashore else 0.6 * draw.chance(0.2))
     image, hidden = _with_cloud(image + _things_afloat(draw), draw)
     classes[hidden] = 0
-    veil = np.median(rest[:, ::16, ::16], (1, 2), keepdims=True)
+    veil = _usual(rest)
     calm = draw.between(0.3, 1) if draw.chance(0.4) else 1
     image += veil + calm * (rest - veil)
     return under_another_sky(Made(image, classes, far + veil), veil, draw)
@@ -308,13 +313,13 @@ def simulate_wide(absorption, backscatter, rest, draw, kind=None):
         image += draw.ratio(0.1, 0.4) * even * (colour - image)
         classes[:] = FLOATING
     elif draw.chance(0.3):  # glint, which the air reddens
-        image += draw.ratio(0.015, 0.09) * even * (NM.clip(0, 833) / 833) ** draw.between(0, 1.5)
+        image += draw.ratio(0.015, 0.09) * even * (NM.clip(0, 833) / 833) ** draw.between(0, 2)
     else:  # mud on top of clearer water thins out, and keeps its colour
         absorbed, scattered = _sediment(draw.ratio(1, 10), draw)
         edge = draw.across() + draw.between(0, 20) * draw.field(80, 200)
         share = (edge / draw.ratio(30, 400) + draw.between(0, 0.5)) * even
         image += share.clip(0, 1) * (reflect(WATER_ABSORPTION + absorbed, scattered) - image)
-    veil = np.median(rest[:, ::16, ::16], (1, 2), keepdims=True)
+    veil = _usual(rest)
     far = np.quantile(image[:, ::16, ::16], 0.2, (1, 2), keepdims=True) + veil
     image += veil + draw.between(0, 1) * (rest - veil)
     return under_another_sky(Made(image, classes, far), veil, draw)
@@ -340,8 +345,8 @@ def simulate_fields(absorption, backscatter, rest, draw):
     plants, ground = (draw.near(draw.one_of(kinds), 0.12, 0.2) for kinds in (PLANTS, GROUNDS))
     land = ground + expit(1.5 * growth + draw.between(-1, 2)) * (plants - ground)
     image += _coarser(ndimage.gaussian_filter(standing, 0.6)) * (land - image) + _glow(draw)
-    veil = np.median(rest[:, ::16, ::16], (1, 2), keepdims=True)
-    far = np.median(image[:, ::16, ::16], (1, 2), keepdims=True) + veil
+    veil = _usual(rest)
+    far = _usual(image) + veil
     image += veil + draw.between(0, 0.5) * (rest - veil)
     return under_another_sky(Made(image, np.zeros(rest.shape[1:], int), far), veil, draw)
 
@@ -372,6 +377,11 @@ def under_another_sky(made, veil, draw):
     return Made(image.astype(np.float32), made.classes, (made.far * gain + path).ravel())
 
 
+def _usual(planes):
+    """The median of each band."""
+    return np.median(planes[:, ::16, ::16], (1, 2), keepdims=True)
+
+
 def _stain(draw):
     """The absorption of dissolved matter, for 1 per metre at 440 nm."""
     return np.exp(-draw.between(0.012, 0.02) * (NM - 440))
@@ -379,7 +389,7 @@ def _stain(draw):
 
 def _plankton(chlorophyll, draw, *, red):
     pigments = draw.near(DINOFLAGELLATES if red else GREEN_PLANKTON, 0.15, 0.15)
-    pigments[0] *= draw.ratio(0.45, 1.1)  # large cells shade their own pigments, most in the blue
+    pigments[:2] *= draw.ratio(0.3, 1.1) ** spectrum(1, 0.4)  # large cells shade their pigments
     scatter = draw.ratio(*DINOFLAGELLATE_BACKSCATTER if red else CYANOBACTERIA_BACKSCATTER)
     packaged = LEAST_RED_TIDE * (chlorophyll / LEAST_RED_TIDE) ** PACKAGING
     return pigments * packaged, scatter * (NM / 560) ** -draw.between(0, 1.2) * chlorophyll
@@ -417,11 +427,22 @@ def _other_water(absorption, backscatter, draw):
     return absorption, backscatter
 
 
+def _shelf_water(absorption, backscatter, draw):
+    """With the silt, stain and plankton that are usual off a coast, and at times a darker river."""
+    absorbed, scattered = _sediment(
+        draw.ratio(0.003, 0.1) * np.exp(0.3 * draw.field(80, 200)), draw
+    )
+    stain = draw.ratio(0.02, 0.4) + draw.chance(0.3) * draw.ratio(0.3, 8) * draw.pattern()
+    pigments, cells = _plankton(draw.ratio(0.5, 10), draw, red=True)
+    return absorption + absorbed + pigments + stain * _stain(draw), backscatter + scattered + cells
+
+
 def _enriched(absorption, backscatter, draw):
     """With as much plankton and silt as water can hold before it counts as discoloured."""
-    chlorophyll = draw.ratio(10, 120) * np.exp(0.25 * draw.field(30, 80))
-    absorbed, scattered = _plankton(chlorophyll, draw, red=draw.chance(0.2))
-    silt = draw.ratio(0.01, 0.4)
+    dark = draw.chance(0.35)  # with many cells that scatter little, and hardly any silt
+    chlorophyll = draw.ratio(*(50, 200) if dark else (10, 120)) * np.exp(0.25 * draw.field(30, 80))
+    absorbed, scattered = _plankton(chlorophyll, draw, red=dark or draw.chance(0.2))
+    silt = draw.ratio(*(0.002, 0.03) if dark else (0.01, 0.4))
     absorbed, scattered = absorbed + silt * draw.ratio(1, 8) * _stain(draw), scattered + silt
     colour = reflect(absorption + absorbed, backscatter + scattered)
     share = (0.9 * LEAST_RED_EDGE / (colour[4] - colour[2]).clip(1e-4)).clip(0, 1)

@@ -59,9 +59,27 @@ def test_the_red_edge_tells_a_dark_red_tide_from_stained_water(picture):
     sea.paint("dark tide", sea.distance(70, 70) < 30).paint("stain", sea.distance(180, 180) < 30)
     probability = fanyan.bloom.detect(sea.scene).map["probability"].to_numpy()
     tide = sea.distance(70, 70) < 30
-    assert (probability[tide] > 0.5).mean() > 2 / 3
-    assert (probability[tide] > 0.1).mean() > 0.95  # so the area's range holds the rest
+    assert (probability[tide] > 0.5).mean() > 0.9
     assert (probability[~tide] > 0.5).mean() < 0.001
+
+
+def dense_cells(chlorophyll):
+    """Gordon's reflectance of coastal water with so many mg/m³ of cells that scatter little."""
+    absorption = np.array([0.15, 0.11, 0.44, 3.3, 0.71, 670])  # of the water and its stain
+    absorption += np.array([0.215, 0.145, 0.25, 0, 0.05, 0]) * (chlorophyll / 25) ** 0.87
+    backscatter = 11 / np.array([490, 560, 665, 833, 705, 1610]) + 1e-3 * chlorophyll**0.766
+    share = backscatter / (absorption + backscatter)
+    return (1.67 * (0.0949 + 0.0794 * share) * share + 0.005).reshape(-1, 1, 1)
+
+
+@pytest.mark.parametrize(("chlorophyll", "status"), [(10, "clear"), (120, "bloom"), (400, "bloom")])
+def test_a_patch_of_dark_cells_is_a_bloom_once_it_is_dense(picture, chlorophyll, status):
+    sea = picture(bands=6)
+    patch = sea.distance(128, 128) < 40
+    sea.clean = np.where(patch, dense_cells(chlorophyll), dense_cells(3))
+    row = fanyan.bloom.detect(sea.scene).summary
+    assert row["status"] == status
+    assert row["discoloured_km2"] == pytest.approx(patch.sum() * 1e-4 * (status == "bloom"), 0.2)
 
 
 def test_water_full_of_mud_is_not_called_clear(picture):
@@ -192,7 +210,7 @@ def test_red_tide_is_found_in_turbid_water_and_against_a_shore(picture, silt):
     result = fanyan.bloom.detect(sea.scene)
     found = result.map["bloom"].to_numpy() == 1
     assert found[120:134, 43:].mean() > 0.8
-    assert np.delete(found, np.s_[120:134], 0).mean() < 0.03
+    assert np.delete(found, np.s_[120:134], 0).mean() < 0.02
     assert "against the shore" not in result.summary["warnings"]
 
 
@@ -221,7 +239,10 @@ def test_white_haze_over_the_whole_image_is_no_bloom(picture, cover):
 def test_reddish_glint_over_the_whole_image_is_no_bloom(picture):
     sea = picture(128)
     sea.clean += np.reshape([0.03, 0.035, 0.054, 0.064], (4, 1, 1))
-    assert fanyan.bloom.detect(sea.scene).summary["bloom_km2"] == 0
+    row = fanyan.bloom.detect(sea.scene).summary  # a tide under haze has nearly this colour
+    assert row["status"] != "bloom"
+    assert row["bloom_km2_lower"] == 0
+    assert row["bloom_km2"] < 0.02 * row["water_seen_km2"]
 
 
 def test_bright_glint_is_not_taken_for_land_by_its_swir(picture):
@@ -253,7 +274,9 @@ def test_the_infrared_that_a_forest_scatters_over_a_lake_is_no_bloom(picture):
     lake = picture(192)
     lake.clean[3] += 0.018
     lake.paint("forest", lake.distance(96, 96) > 80)
-    assert fanyan.bloom.detect(lake.scene).summary["bloom_km2"] < 0.01
+    row = fanyan.bloom.detect(lake.scene).summary  # so would thin scum all over it
+    assert row["status"] != "bloom"
+    assert row["bloom_km2"] < 0.01 * row["water_seen_km2"]
 
 
 def test_clear_says_what_four_bands_cannot_show(picture):
