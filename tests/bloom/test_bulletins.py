@@ -31,7 +31,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def save(name, values, grid=None, *, left=0, **tags):
+def save(name, values, grid=None, *, left=0, discoloured=False, **tags):
     """A map as `predict` writes it, by default of 100 m pixels and `left` of them to the east."""
     grid = grid or Grid(UTM, Affine(100, 0, EAST + 100 * left, 0, -100, NORTH), *values.shape)
     tags = {"method": "default", "validated": "yes", "sure_probability": "0.9"} | tags
@@ -39,7 +39,8 @@ def save(name, values, grid=None, *, left=0, **tags):
     units = {"probability": "1", "bloom": "1"}
     Map(grid, units, [(grid.whole, bands)], tags).write(f"maps/{name}.tif")
     with Map(grid, {"flags": "1"}, []).writing(f"maps/{name}.flags.tif", dtype="uint8") as file:
-        file.write((-values[None]).clip(0).astype("uint8"), window=grid.whole)
+        flags = (-values[None]).clip(0) + 128 * discoloured
+        file.write(flags.astype("uint8"), window=grid.whole)
 
 
 def sea(*patches, shape=(20, 40)):
@@ -95,6 +96,35 @@ def test_land_that_may_be_a_mat_is_possible_bloom_unless_it_stays_put():
     assert in_pixels(rows["bloom_km2_upper"], "bay", "islet") == [40, 0]
     assert rows.loc["bay", "trend"] == "within range"
     assert "cannot be ruled out in these zones: bay." in " ".join(result.summary)
+
+
+def test_a_mat_that_stays_where_one_date_saw_open_water_is_no_land():
+    save("20240501", sea())
+    for day in ("0508", "0515", "0522"):
+        save(f"2024{day}", sea((np.s_[:10, :5], MAT)))
+    row = rows_of().iloc[-1]
+    assert in_pixels(row, "bloom_km2_upper", "water_km2", "water_seen_km2") == [50, 800, 750]
+
+
+def test_the_two_kinds_are_reported_apart_if_the_maps_tell_them():
+    blooms, red = sea((np.s_[:3, :10], 1), (np.s_[5, :10], 0.7)), sea((np.s_[2:6, :10], 1)) > 0
+    save("20240501", blooms, discoloured=red)
+    save("20240508", blooms, discoloured=red & (blooms > 0), kinds="yes")
+    result = bulletin("maps", out="out")
+    assert result.areas.loc[0, ["floating_km2", "discoloured_km2"]].isna().all()
+    assert in_pixels(result.areas.loc[1], "floating_km2", "discoloured_km2") == [20, 20]
+    assert "0.200 km² are floating algae, and 0.200 km² discoloured" in result.summary[1]
+
+
+@pytest.mark.parametrize("days", [("0501", "0508"), ("0508", "0501")])
+@pytest.mark.parametrize("is_tide", [True, False])
+def test_a_tide_that_only_a_red_edge_shows_is_no_certain_change(days, is_tide):
+    bloom = sea((np.s_[:5, :10], 1))
+    save(f"2024{days[0]}", sea(), red_edge="no", kinds="yes")
+    save(f"2024{days[1]}", bloom, discoloured=(bloom > 0) & is_tide, red_edge="yes", kinds="yes")
+    result = bulletin("maps")
+    assert (result.areas["trend"][1] == "within range") == is_tide
+    assert "only some of the images of 2024-05-08 and 2024-05-01" in " ".join(result.summary)
 
 
 def test_a_mat_that_fills_most_of_a_bay_is_not_reported_as_no_bloom():

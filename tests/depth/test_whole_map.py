@@ -1,6 +1,7 @@
 """A simulated coast, sounded along two lines in its east, and scored everywhere."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pandas as pd
@@ -116,6 +117,7 @@ def test_a_larger_image_is_flagged_past_the_fitted_edge(coast, coast_run, bands,
     result, summary = mapped_again(coast_run, wider, mirrored, tmp_path / "a.tif")
     assert "is the scene that the run was validated on" in summary
     assert "of the fitted image. In the" in summary
+    assert re.search("(49|50)% of a.tif lies past the fitted image", summary)
     assert np.array_equal(result[..., :150], bands[..., :150], equal_nan=True)
     depth, *_, flags = result[..., 165:]
     assert (flags[np.isfinite(depth)].astype(int) & Flag.FAR_FROM_SOUNDINGS).all()

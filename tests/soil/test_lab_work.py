@@ -159,6 +159,12 @@ def test_a_run_is_adapted_to_another_instrument_and_says_what_it_gained(dry_run,
         fit(local, "SOM", base=dry_run, method="plsr")
 
 
+def test_a_run_is_not_adapted_to_lab_values_in_another_unit():
+    base = fit(soils(20, 0).rename(columns={"SOM": "有机质（g/kg）"}), "有机质", method="ridge")
+    with pytest.raises(FanyanError, match=r"estimates 有机质.g/kg., and these .* 有机质.%"):
+        fit(soils(12, 1).rename(columns={"SOM": "有机质（%）"}), "有机质", base=base)
+
+
 def test_the_coefficients_and_vip_equal_those_from_scikit_learn():
     table, steps = soils(40, 0), "absorbance,msc,d1:60"
     run = fit(table, "SOM", method="plsr", preprocess=steps)

@@ -11,6 +11,7 @@ from fanyan.bloom.evidence import CONTROL, BloomEvidence
 from fanyan.bloom.inputs.labels import BLOOM, UNLABELLED
 from fanyan.bloom.inputs.scenes import BloomInputs
 from fanyan.bloom.inputs.tiles import Tile
+from fanyan.bloom.mapping.areas import status_in_words
 from fanyan.bloom.mapping.mapper import BloomResult
 from fanyan.bloom.mapping.quicklook import true_colour, without_haze
 from fanyan.bloom.models.detector import THRESHOLD
@@ -146,6 +147,7 @@ def _add_maps(page: Page, maps: Batch, richest: BloomResult, sure: float) -> Non
     headings |= {"bloom_km2_lower": tr("From"), "bloom_km2_upper": tr("To")}
     headings["water_seen_km2"] = tr("Water seen (km²)")
     headings["water_hidden_km2"] = tr("Under cloud (km²)")
+    table["status"] = [str(status_in_words(status)) for status in table["status"]]
     page.table(table[list(headings)].rename(columns=headings).head(_SHOWN_MAPS).to_dict("records"))
     if (others := len(table) - _SHOWN_MAPS) > 0:
         page.text(Note("The other {count:,} are in maps/summary.csv.", count=others))

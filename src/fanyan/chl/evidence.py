@@ -18,8 +18,9 @@ from fanyan.chl.models.calibration import TERCILES, Adjustment, Arrays, zone_spr
 from fanyan.chl.models.methods import CONTROLS, METHODS
 from fanyan.chl.models.networks import Training
 from fanyan.chl.models.past import NORMAL_THIRDS, Climate, replay
-from fanyan.chl.output import ON_GRID, grid_coordinates
+from fanyan.chl.output import grid_coordinates
 from fanyan.core.evidence import Evidence, Scores, unstored
+from fanyan.files.netcdf import ON_GRID
 from fanyan.learn.metrics import mean
 from fanyan.notes import tr
 from fanyan.progress import track

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pyproj import CRS
 
 from fanyan.chl.inputs.quantity import UNIT
 from fanyan.chl.inputs.series import Series, cell_size_deg
@@ -15,13 +14,12 @@ from fanyan.chl.models.calibration import TERCILES
 from fanyan.chl.models.past import replay
 from fanyan.files.boxes import near_longitude
 from fanyan.files.marks import Flags, simulated_mark
-from fanyan.files.netcdf import write_netcdf
+from fanyan.files.netcdf import ON_GRID, wgs_84, write_netcdf
 from fanyan.files.tables import write_table
 from fanyan.imagery.styles import Ramp
 from fanyan.notes import Note, as_lines
 
 STATIONS, ZONES, ZONE_SERIES = "-stations.csv", "-zones.csv", "-zone-series.csv"  # files' endings
-ON_GRID = {"grid_mapping": "crs"}
 _STYLE = Ramp(unit=UNIT, logarithmic=True)
 _NEAREST_CELLS = 0.75  # a judgement: uneven rows lie nearer than this to even ones, absent ones not
 NORTH = {"standard_name": "latitude", "units": "degrees_north"}
@@ -100,7 +98,7 @@ def grid_coordinates(series: Series, leads: int) -> dict[str, xr.Variable]:
         "lead": xr.Variable("lead", np.arange(1, leads + 1, dtype=np.int32), lead),
         "lat": xr.Variable("lat", series.grid.latitude, NORTH | {"axis": "Y"}),
         "lon": xr.Variable("lon", series.grid.longitude, EAST | {"axis": "X"}),
-        "crs": xr.Variable((), np.int32(0), CRS(4326).to_cf() | {"long_name": "WGS 84"}),
+        "crs": wgs_84(),
     }
 
 

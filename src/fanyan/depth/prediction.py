@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
@@ -70,8 +70,7 @@ class Depths(MapResult):
         dark, size_m, name = np.array(settings["dark_level"]), settings["pixel_size_m"], scene.name
         if origin is not None:
             scene = as_fitted.noting(*options.unused("deep_water"))
-            recognised = Note("{name} is the scene that the run was validated on.", name=name)
-            verdict = [recognised, run.notes[0]]
+            verdict = list(_as_validated(run, model, scene, origin))
         else:
             model.validated = False
             if (scene_dark := dark_level(scene)) is not None:
@@ -98,6 +97,21 @@ class Depths(MapResult):
             verdict = recalibrate(model, options, scene, optics, run.seed)
         self.notes = [*verdict, *scene.notes, *level.notes, *unused_times(options, level)]
         return depth_map(model, scene, optics, level.datum, options.scheduler)
+
+
+def _as_validated(run: Run, model: Mapper, scene: Scene, origin: tuple[int, int]) -> Iterator[Note]:
+    """What the run claims of its own scene, and how much of this image that leaves out."""
+    yield Note("{name} is the scene that the run was validated on.", name=scene.name)
+    yield run.notes[0]
+    if isinstance(model, DepthModel):
+        outside = round(model.extent.shoals.share_outside(scene.grid, origin), 2)
+        if outside:
+            yield warning(
+                "{share:.0%} of {name} lies past the fitted image, where those figures do not "
+                "hold. Go by the flags and the intervals there.",
+                share=outside,
+                name=scene.name,
+            )
 
 
 @takes(Predict)

@@ -99,7 +99,7 @@ def _verdict(evidence: DepthEvidence) -> Iterator[Note]:
         )
     yield Note(
         "The 90% intervals cover {evidence.coverage:.0%} of held-out soundings. A random split, "
-        "which flatters, would give {evidence.random_split[rmse]:.2f} m.",
+        "which flatters, would give an RMSE of {evidence.random_split[rmse]:.2f} m.",
         evidence=evidence,
     )
     if count := evidence.with_suspects["count"] - evidence.scores["count"]:
@@ -119,8 +119,8 @@ def _verdict(evidence: DepthEvidence) -> Iterator[Note]:
     yield sentences(_limit(evidence))
     if evidence.shoals["count"]:
         yield Note(
-            "Of shoals up to {depth} m, {too_deep:.0%} were mapped more than 1 m + 2% too deep. "
-            "The map is not for navigation.",
+            "Of shoals up to {depth} m (held-out pixels: {count:,}), {too_deep:.0%} were mapped "
+            "more than 1 m + 2% too deep. The map is not for navigation.",
             depth=SHOAL_M,
             **evidence.shoals,
         )

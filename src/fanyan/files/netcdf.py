@@ -16,6 +16,7 @@ from fanyan.files.writing import AnyPath
 from fanyan.notes import Note
 
 SUFFIXES = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf", ".h5", ".he5", ".hdf5")
+ON_GRID = {"grid_mapping": "crs"}
 # What the two readers raise on cut or scrambled bytes.
 _DAMAGE = OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError
 _TIME = {"units": "seconds since 1970-01-01", "calendar": "standard", "dtype": "float64"}
@@ -83,6 +84,13 @@ def valid_range(array: xr.DataArray) -> tuple[float, float]:
         slack = 0.5 if end.dtype.kind in "iu" and stored.kind != "f" else _ROUNDING * abs(limit)
         limits.append(float((limit + sign * slack) * scale + offset))
     return min(limits), max(limits)
+
+
+def wgs_84() -> xr.Variable:
+    """The variable `crs`, which tells a GIS where those with the attributes `ON_GRID` lie."""
+    from pyproj import CRS
+
+    return xr.Variable((), np.int32(0), CRS(4326).to_cf() | {"long_name": "WGS 84"})
 
 
 def write_netcdf(dataset: xr.Dataset, path: AnyPath, *, title: str, epoch: str = "") -> None:

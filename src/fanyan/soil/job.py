@@ -11,7 +11,7 @@ from fanyan.core.fitting import Report, fit_run
 from fanyan.core.runs import Run, open_run
 from fanyan.errors import FanyanError
 from fanyan.files.marks import simulated_mark
-from fanyan.files.tables import header_key, write_table
+from fanyan.files.tables import header_key, header_unit, write_table
 from fanyan.notes import Note, conflict, listed, warning
 from fanyan.options import takes
 from fanyan.soil.evidence import RunEvidence, compare, finish, stack_targets
@@ -167,6 +167,14 @@ def _to_adapt(base: Run, spectra: Spectra, test: Spectra | None, options: Fit) -
         said = {"names": listed(seen, 5)}
         notes.append(warning("the run of {--base} has seen {names}, so scores flatter.", **said))
     theirs = {name: by_key[header_key(name)] for name in samples.targets}
+    for name, its in theirs.items():
+        if len({header_unit(name), header_unit(its)} - {None}) > 1:
+            raise FanyanError(
+                "The run of {--base} estimates {its}, and these lab values are {name}. Give them "
+                "in the run's unit, written as it is there.",
+                its=its,
+                name=name,
+            )
     return replace(
         samples,
         bases={name: models.by_target[its].learner for name, its in theirs.items()},

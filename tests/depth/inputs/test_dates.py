@@ -83,6 +83,10 @@ def test_a_date_in_another_crs_and_one_of_another_place(reef, image):
     levels = [WaterLevel(0, None, [])] * 2
     scene = combine(open_dates([cloudy, warped], MapOptions()), levels)[0]
     assert green_error(pickle.loads(pickle.dumps(scene)), reef) < 0.002
+    assert "lies outside" not in str(scene.notes)
+    tiles = [cloudy[..., :60], cloudy[..., 30:90]]
+    notes = combine(open_dates(tiles, MapOptions()), levels)[0].notes
+    assert any("50% of" in note.text and "only the first image" in note.text for note in notes)
     with pytest.raises(FanyanError, match="does not overlap"):
         combine(open_dates([cloudy, cloudy.assign_coords(x=cloudy.x + 9000)], MapOptions()), levels)
 

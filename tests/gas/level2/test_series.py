@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 
 from fanyan import gas
 from fanyan.gas.level2.trends import Monthly
@@ -96,3 +97,12 @@ def test_a_box_across_the_date_line_is_mapped_with_its_series(tmp_path, sounding
     assert list(maps.xco2.sel(latitude=51, longitude=[179, 181])) == [420, 424]
     assert maps.sizes["longitude"] == 4 and "1 good soundings lie outside bbox=" in maps.summary
     assert pd.read_csv(tmp_path / "maps-series.csv")["mean"].iloc[0] == 422
+
+
+def test_a_gis_can_place_the_maps_and_a_spreadsheet_sees_the_gaps(tmp_path):
+    gas.grid(soundings(np.array([0.5, 1.5, 4.5]) / 12, 1, 1), out=tmp_path / "maps.nc")
+    with rasterio.open(f'NETCDF:"{tmp_path / "maps.nc"}":xco2') as file:
+        assert file.crs.to_epsg() == 4326
+    rows = pd.read_csv(tmp_path / "maps-series.csv").query("part == 'region'")
+    assert rows["month"].tolist() == [f"2018-0{month}" for month in range(1, 6)]
+    assert rows["mean"].isna().tolist() == [False, False, True, True, False]

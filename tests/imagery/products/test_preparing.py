@@ -123,6 +123,7 @@ def test_a_part_of_the_fitted_product_and_its_prepared_image_map_as_the_whole(ru
         whole = file.read(1)
     part = fanyan.depth.predict(run, first, bbox=(570_400, 1_823_600, 571_400, 1_824_600))
     assert "is the scene that the run was validated on" in part.attrs["summary"]
+    assert "lies past" not in part.attrs["summary"]
     assert np.array_equal(part["depth"][5:-5, 5:-5], whole[45:135, 45:135], equal_nan=True)
     fanyan.prepare_file(first, tmp_path / "ready.tif", deglint=True)
     again = fanyan.depth.predict(run, tmp_path / "ready.tif")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fanyan.bloom.mapping.areas import RED_EDGE, SURE
+from fanyan.bloom.mapping.areas import KINDS, RED_EDGE, SURE
 from fanyan.bloom.models.detector import SURE_LEVELS
 from fanyan.bloom.options import BulletinOptions
 from fanyan.core.batches import FAILED, UNFINISHED
@@ -37,6 +37,8 @@ class SceneMap:
         The probability above which its bloom is certain.
     lacks_red_edge
         Whether it records that its image had no such band.
+    tells_kinds
+        Whether its flags tell floating algae from discoloured water.
     warnings
         What the folder's summary says against it.
     """
@@ -49,6 +51,7 @@ class SceneMap:
     validated: bool
     simulated: bool
     lacks_red_edge: bool
+    tells_kinds: bool
     warnings: str
 
     @property
@@ -177,6 +180,7 @@ def _described(path: Path, raster: Raster, row: _Cells, day: date) -> SceneMap:
         validated=raster.tags.get("validated") == "yes",
         simulated=SIMULATED in raster.tags,
         lacks_red_edge=raster.tags.get(RED_EDGE) == "no",
+        tells_kinds=raster.tags.get(KINDS) == "yes",
         warnings=row.get("warnings", ""),
     )
 

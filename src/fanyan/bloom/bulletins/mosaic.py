@@ -28,6 +28,7 @@ from fanyan.imagery.regridding import (
 from fanyan.imagery.storage.reading import FileReader
 
 _SAME_SIZE = 1.05  # pixels within this factor count as one size, as a sensor's do in two UTM zones
+_DISCOLOURED = np.uint8(Flag.DISCOLOURED)  # a higher bit than any `State` has
 
 
 class State(enum.IntEnum):
@@ -71,17 +72,27 @@ class Mosaic:
         self.scenes = [list(group) for _, group in itertools.groupby(ordered, lambda m: m.day)]
         self.windows = {each.path: footprint(each.grid, self.grid) for each in maps}
 
-    def read(self, number: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """A day's `State` of each pixel, and which of the day's scenes it comes from."""
-        states = np.zeros((window.height, window.width), np.uint8)
+    def read(self, number: int, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A day's `State` of each pixel, whether it is discoloured, and which scene it is from."""
+        states, marked = np.zeros((2, window.height, window.width), np.uint8)
         sources = np.zeros(states.shape, np.uint16)
         for rank, scene in enumerate(self.scenes[number]):
             if intersect(window, self.windows[scene.path]):
                 offered = _resampled(scene, self.grid, window)
-                taken = (states < int(State.WATER)) & (offered > states)
-                np.copyto(states, offered, where=taken)
+                taken = (states < int(State.WATER)) & (offered & ~_DISCOLOURED > states)
+                np.copyto(marked, offered, where=taken)
+                states = marked & ~_DISCOLOURED
                 sources[taken] = rank
-        return states, sources
+        return states, marked >= _DISCOLOURED, sources
+
+    def tells_kinds(self, number: int) -> bool:
+        """Whether all the maps of a day tell floating algae from discoloured water."""
+        return all(scene.tells_kinds for scene in self.scenes[number])
+
+    def sees_more(self, number: int, other: int) -> bool:
+        """Whether a day has a red edge band, which shows dark red tides, where another may not."""
+        has_it = not all(scene.lacks_red_edge for scene in self.scenes[number])
+        return has_it and any(scene.lacks_red_edge for scene in self.scenes[other])
 
     def picture(self, number: int, shown: np.ndarray, step: int) -> np.ndarray | None:
         """A day's true colour as RGBA, from the quicklooks, or None if none is left.
@@ -140,7 +151,7 @@ def _resampled(scene: SceneMap, grid: Grid, window: Window) -> np.ndarray:
 
 
 def _states(scene: SceneMap, window: Window) -> np.ndarray:
-    """The `State` of each pixel in a window of the scene's own grid."""
+    """The `State` of each pixel in a window of the scene's own grid, and any `_DISCOLOURED`."""
     probability = FileReader(scene.path, [1])(window, [0])[0]
     flags = FileReader(scene.flags, [1])(window, [0])[0].astype(np.uint8)
     states = certainty(probability, scene.sure) + np.uint8(State.WATER)
@@ -149,4 +160,4 @@ def _states(scene: SceneMap, window: Window) -> np.ndarray:
     states[flags & int(Flag.LAND) > 0] = State.LAND
     states[flags == LAND_OR_MAT] = State.LAND_OR_MAT
     states[flags & int(Flag.NO_DATA) > 0] = State.NO_IMAGE
-    return states
+    return states | flags & _DISCOLOURED

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fanyan.bloom.bulletins.mosaic import State
 from fanyan.bloom.bulletins.table import WELL_SEEN
-from fanyan.bloom.bulletins.tally import Tally
+from fanyan.bloom.bulletins.tally import AS_DISCOLOURED, Tally
 from fanyan.bloom.bulletins.verdict import area_text, share_text
 from fanyan.bloom.mapping.areas import status_in_words
 from fanyan.notes import Note, tr
@@ -124,6 +124,9 @@ def _add_table(
         remarks.append(tr("In brackets is the share of the water that was seen on both dates."))
     if any(row["trend"] == "within range" for row in rows):
         remarks.append(tr("* The ranges of the two dates overlap, so the change is not certain."))
+    compared = {(row["time"], row["compared_with"]) for row in rows if pd.notna(row["trend"])}
+    if len(compared) > len(dict(compared)):
+        remarks.append(tr("The zones are compared with different dates, so changes do not add up."))
     page.text(*remarks)
 
 
@@ -206,9 +209,7 @@ def _saved_map(folder: Path, tally: Tally, number: int) -> Figure:
     shown = np.where(states == State.NO_IMAGE, -1, tally.sources[number].astype(int))
     image, day = mosaic.picture(number, shown, tally.step), str(mosaic.days[number])
     drawn = MapFigure(mosaic.grid, title=_title(tally, tr("Blooms")), date=day, image=image)
-    key = {
-        tr("Bloom, sure"): ("#c2310a", [State.SURE]),
-        tr("Bloom, likely"): ("#f9a23c", [State.BLOOM]),
+    key = _bloom_key(kinds=mosaic.tells_kinds(number)) | {
         tr("Water"): (_WATER, [State.WATER, State.POSSIBLE]),
         tr("Not seen"): (_NOT_SEEN, [State.HIDDEN]),
         tr("Land"): (_LAND, [State.LAND]),
@@ -216,7 +217,7 @@ def _saved_map(folder: Path, tally: Tally, number: int) -> Figure:
     }
     if (states == State.LAND_OR_MAT).any():
         key[tr("Land or a mat")] = "#8fbf3f", [State.LAND_OR_MAT]
-    codes = np.zeros(len(State), np.uint8)
+    codes = np.zeros(len(State) + AS_DISCOLOURED, np.uint8)
     for code, (_, members) in enumerate(key.values()):
         codes[members] = code
     drawn.classes(codes[states], {label: colour for label, (colour, _) in key.items()})
@@ -225,6 +226,19 @@ def _saved_map(folder: Path, tally: Tally, number: int) -> Figure:
     drawn.axes[0].set_title(tr("Map") if validated else tr("Map, not validated"), size=10)
     (folder / "maps" / f"{day}.png").write_bytes(png(drawn.figure))
     return drawn.figure
+
+
+def _bloom_key(*, kinds: bool) -> dict[str, tuple[str, list[int]]]:
+    """The colour of each class of bloom on a map, and the states that it stands for."""
+    sure, likely = ([state, state + AS_DISCOLOURED] for state in (State.SURE, State.BLOOM))
+    if not kinds:
+        return {tr("Bloom, sure"): ("#c2310a", sure), tr("Bloom, likely"): ("#f9a23c", likely)}
+    return {
+        tr("Discoloured, sure"): ("#b3122f", sure[1:]),
+        tr("Discoloured, likely"): ("#f08a9b", likely[1:]),
+        tr("Floating, sure"): ("#e07b00", sure[:1]),
+        tr("Floating, likely"): ("#fdd257", likely[:1]),
+    }
 
 
 def _frequency_map(tally: Tally) -> Figure:

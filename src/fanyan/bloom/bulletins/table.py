@@ -30,10 +30,11 @@ def areas_table(tally: Tally, least_km2: float) -> pd.DataFrame:
         for number, scenes in enumerate(mosaic.scenes):
             row: Row = {"zone": name, "time": str(mosaic.days[number])}
             row |= _areas(tally.days[zone, number], beyond_km2[zone], least_km2)
-            back, change = _change(tally.pairs[zone, number], row)
+            back, change = _change(tally, zone, number, row)
             row |= {"compared_with": str(mosaic.days[number - back]) if back else None, **change}
             validated = "yes" if all(scene.validated for scene in scenes) else "no"
-            rows.append(row | {"validated": validated} | simulated_mark(scenes[0].simulated))
+            row |= {"validated": validated} | _kinds(tally, zone, number, row)
+            rows.append(row | simulated_mark(scenes[0].simulated))
     table = pd.DataFrame(rows).astype({"compared_with": "str", "trend": "str"})
     return table.round(_DECIMALS).replace(-0.0, 0.0)
 
@@ -70,11 +71,20 @@ def _areas(sums: np.void, beyond_km2: float, least_km2: float) -> Row:
     }
 
 
-def _change(pairs: np.ndarray, row: dict[str, Any]) -> tuple[int, Row]:
+def _kinds(tally: Tally, zone: int, number: int, row: dict[str, Any]) -> Row:
+    """The two parts of the row's bloom, if its maps tell them apart."""
+    known = tally.mosaic.tells_kinds(number) and pd.notna(row["bloom_km2"])
+    discoloured = tally.days[zone, number]["discoloured"] if known else np.nan
+    return {"floating_km2": row["bloom_km2"] - discoloured, "discoloured_km2": discoloured}
+
+
+def _change(tally: Tally, zone: int, number: int, row: dict[str, Any]) -> tuple[int, Row]:
     """How many days back the zone is compared, or 0, and its change in the water seen on both.
 
     That day is the latest that saw enough of this day's water, or else the one that saw the most.
+    Discoloured water that one day saw with a red edge may have been there, unseen, on the other.
     """
+    pairs, discoloured = tally.pairs[zone, number], tally.days[zone]["discoloured"]
     common = pairs["common"]
     enough = common >= max(_COMPARABLE * row["water_seen_km2"], BARELY_SEEN * row["water_km2"])
     chosen = int(enough.argmax() if enough.any() else common.argmax())
@@ -85,6 +95,11 @@ def _change(pairs: np.ndarray, row: dict[str, Any]) -> tuple[int, Row]:
     if not (pair["common"] and telling and pd.notna(row["bloom_km2"])):
         return 0, dict.fromkeys(["compared_km2", *_CHANGES], np.nan) | {"trend": None}
     lower, upper = now["lower"] - before["upper"], now["upper"] - before["lower"]
+    earlier = number - chosen - 1
+    if tally.mosaic.sees_more(number, earlier):
+        lower -= min(discoloured[number], now["lower"])
+    if tally.mosaic.sees_more(earlier, number):
+        upper += min(discoloured[earlier], before["lower"])
     new, gone = now["bloom"] - pair["both"], before["bloom"] - pair["both"]
     if round(lower, _DECIMALS) > 0:
         trend = "larger"

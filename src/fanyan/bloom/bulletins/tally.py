@@ -20,14 +20,14 @@ from fanyan.parallel import run_tasks
 
 BLOCK = 512  # pixels along a side; a multiple of the eight that a byte holds
 LOOK_BACK = 12  # a judgement: a date is compared with one of so many before it
+AS_DISCOLOURED = 2  # is added to the state of such a bloom in a preview
 FREQUENCY_UNITS = {"frequency": "1", "dates_seen": "1", "dates_with_bloom": "1"}
 _RANGE = [(name, float) for name in ("bloom", "lower", "upper")]
 _LEAST = {"bloom": State.BLOOM, "lower": State.SURE, "upper": State.POSSIBLE}
 # A zone on one day, in km². What no map ever `covered` may be land or water, and `mats` is
 # the part of `upper` that was taken for land.
-_DAY = np.dtype(
-    _RANGE + [(name, float) for name in ("seen", "hidden", "water", "blank", "covered", "mats")]
-)
+_PARTS = "discoloured", "seen", "hidden", "water", "blank", "covered", "mats"
+_DAY = np.dtype(_RANGE + [(name, float) for name in _PARTS])
 # A zone on two days: the water seen on both, the bloom in it on each, and what is bloom on both.
 _PAIR = np.dtype([("common", float), ("now", _RANGE), ("before", _RANGE), ("both", float)])
 _Masks = dict[str, np.ndarray]  # by name, each of shape (days, bytes), with eight pixels to a byte
@@ -52,7 +52,8 @@ class Tally:
         Records of shape (zones, days, `LOOK_BACK`), for each day with the one before it, the one
         before that, and so on.
     states, sources
-        What `Mosaic.read` gave on each day, at every `step`-th pixel. A bloom between those shows.
+        What `Mosaic.read` gave on each day, at every `step`-th pixel. A bloom between those shows,
+        with `AS_DISCOLOURED` for its kind.
     frequency
         Likewise; NaN on land, and -1 on water that was never seen.
     """
@@ -92,22 +93,23 @@ class Tally:
 
 
 def _block(mosaic: Mosaic, zones: Zones, areas: PixelAreas, step: int, window: Window) -> _Block:
-    """One block of every day, on any worker. A day is held as six bits for each pixel.
+    """One block of every day, on any worker. A day is held as seven bits for each pixel.
 
     NumPy takes a `State` for 64 bits and would widen the bytes to compare them, hence the `int`.
     """
     shape, count = (window.height, window.width), len(mosaic.days)
     rows, columns = np.ogrid[: window.height, : window.width : 8]
     km2 = areas.km2(window.row_off + rows + 0.5, window.col_off + columns + 4).ravel()
-    names = *_LEAST, "seen", "hidden", "mats"
+    names = *_LEAST, "discoloured", "seen", "hidden", "mats"
     masks = {name: np.empty((count, len(km2)), np.uint8) for name in names}
     seen, blooms, land, hidden, mats = np.zeros((5, *shape), np.min_scalar_type(count))
     thumbnails, sources = [], []
     for day in range(count):
-        states, source = mosaic.read(day, window)
+        states, discoloured, source = mosaic.read(day, window)
         today = {name: states >= int(least) for name, least in _LEAST.items()}
         today |= {"seen": states >= int(State.WATER), "hidden": states == int(State.HIDDEN)}
         today["mats"] = states == int(State.LAND_OR_MAT)
+        today["discoloured"] = discoloured & today["bloom"]
         for name, mask in today.items():
             masks[name][day] = _packed(mask)
         seen += today["seen"]
@@ -115,13 +117,14 @@ def _block(mosaic: Mosaic, zones: Zones, areas: PixelAreas, step: int, window: W
         hidden += today["hidden"]
         mats += today["mats"]
         land += today["mats"] | (states == int(State.LAND))
-        highest = _highest(states, step)
+        highest = _highest(states + today["discoloured"] * np.uint8(AS_DISCOLOURED), step)
         thumbnails.append(np.where(highest >= State.BLOOM, highest, thinned(states, window, step)))
         sources.append(thinned(source, window, step).copy())
 
     # The dates vote on what is water. Cloud has no vote, but what it always hides may be water.
     covered = seen + land + hidden > 0
-    usual = covered & (seen >= land)
+    # Nor has what may be a mat, where another date saw open water.
+    usual = covered & ((seen >= land) | ((seen > 0) & (land == mats)))
     masks["water"] = masks["seen"] | _packed(usual)
     masks["hidden"] &= _packed(usual)
     # What may be a mat is land after all if it stays put, or if other dates are sure that it is.

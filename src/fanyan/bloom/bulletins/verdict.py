@@ -1,6 +1,7 @@
 """What a bulletin says first: the latest date, its change, and how far to trust them."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -20,6 +21,7 @@ def verdict(areas: pd.DataFrame, mosaic: Mosaic) -> list[Note]:
     whole, zones = areas[is_whole], areas[~is_whole]
     latest = whole.to_dict("records")[-1]
     notes = [*_finding(latest), *_change(latest, len(whole))]
+    notes += _other_bands(latest, mosaic)
     known = whole.dropna(subset="bloom_km2")
     if pd.isna(latest["bloom_km2"]) and len(known):
         notes += _finding(known.to_dict("records")[-1])
@@ -84,12 +86,37 @@ def _finding(row: _Row) -> list[Note]:
         )
     else:
         found = Note("On {day}, no bloom was found in the {water} km² of water seen.", **values)
+    notes = [found, *_kinds(row)]
     if row["seen_share"] < WELL_SEEN:
         return [
-            found,
+            *notes,
             warning("only {seen} of the water was seen. The rest may hold more.", **values),
         ]
-    return [found, Note("That day's maps show {seen} of the water.", **values)]
+    return [*notes, Note("That day's maps show {seen} of the water.", **values)]
+
+
+def _kinds(row: _Row) -> Iterator[Note]:
+    if row["bloom_km2"] and pd.notna(row["floating_km2"]):
+        yield Note(
+            "Of that, {floating} km² are floating algae, and {discoloured} km² discoloured water "
+            "such as red tide.",
+            floating=area_text(row["floating_km2"]),
+            discoloured=area_text(row["discoloured_km2"]),
+        )
+
+
+def _other_bands(row: _Row, mosaic: Mosaic) -> Iterator[Note]:
+    """What the change of the latest day may owe to another sensor."""
+    if pd.isna(row["change_km2"]):
+        return
+    earlier = [*map(str, mosaic.days)].index(row["compared_with"])
+    if mosaic.sees_more(-1, earlier) or mosaic.sees_more(earlier, -1):
+        yield warning(
+            "only some of the images of {day} and {earlier} have a red edge band, without which a "
+            "dark red tide is missed. The range of the change allows for that.",
+            day=row["time"],
+            earlier=row["compared_with"],
+        )
 
 
 def _change(row: _Row, dates: int) -> list[Note]:

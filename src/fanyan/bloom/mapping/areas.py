@@ -24,6 +24,7 @@ _UNFAMILIAR_SHARE = 0.5  # of the water seen, above which the whole scene is in 
 _LEAST_PIXELS = 25  # of bloom, for that status, unless the user sets an area
 SURE = "sure_probability"  # the tag of a map that says above what its bloom is certain
 RED_EDGE = "red_edge"  # the tag that says whether its image had that band
+KINDS = "kinds"  # and whether its flags tell floating algae from discoloured water
 # The columns of summary.csv. An area that is unknown is NaN.
 AREAS = "bloom_km2", "bloom_km2_lower", "bloom_km2_upper", "water_seen_km2", "water_hidden_km2"
 DETAILS = "floating_km2", "discoloured_km2", "water_blind_km2"

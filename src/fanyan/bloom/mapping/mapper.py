@@ -13,6 +13,7 @@ import fanyan
 from fanyan.bloom.mapping.areas import (
     AREAS,
     DETAILS,
+    KINDS,
     RED_EDGE,
     SURE,
     TALLY_SHAPE,
@@ -165,6 +166,7 @@ class BloomResult(SceneResult[Blooms]):
         tags = self.model.origin | {"flags": Flag.legend()} | self.marks()
         tags[SURE] = str(self.model.sure_)
         tags[RED_EDGE] = "yes" if "rededge" in self.scene.bands else "no"
+        tags[KINDS] = "yes" if self.model.tells_kinds else "no"
         if self.scene.time:
             tags[TIME] = self.scene.time.isoformat()
         fields = {"date": self.date, "validated": tags["validated"]}

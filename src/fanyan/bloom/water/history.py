@@ -117,9 +117,10 @@ def _block_history(
 
 
 def _votes(scene: Scene, reflectance: np.ndarray) -> np.ndarray:
-    """Where one date shows water, and where something like land. Cloud shows neither."""
+    """Where one date shows water, even under algae, and something like land. Cloud is neither."""
     _, green, _, nir = four = reflectance[:4]
     water, land = may_be_water(green, nir), nir > green + _LAND_NIR_OVER_GREEN
     if "swir1" in scene.bands:
-        land &= ~masks.is_soaked(four, reflectance[scene.bands.index("swir1")])
+        algae = land & masks.is_soaked(four, reflectance[scene.bands.index("swir1")])
+        water, land = water | algae, land & ~algae
     return np.stack([water, land]) & ~masks.is_cloud(four)

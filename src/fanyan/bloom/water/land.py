@@ -92,13 +92,13 @@ class Cells:
         on_mat = narrow.touch(dilate(wide.mask & ~land, 1))
         return land | narrow.where(narrow.touch(self.nir > CANOPY_NIR) & sharp & ~on_mat)
 
-    def islands_of_plants(self, land: np.ndarray) -> np.ndarray:
-        """The land that may be a mat with a sharp edge: all plants, with no beach, rock or roof."""
+    def islands_of_plants(self, land: np.ndarray, dry: np.ndarray) -> np.ndarray:
+        """The land that may be a mat with a sharp edge: all plants, with nothing bare or `dry`."""
         _, _, red, nir = self.excess
         patches, plants = Patches(dilate(land, 1)), land & masks.is_mat(self.excess)
         bare = (red > _BARE_RED) & (nir > _MARSH_NIR) & ~masks.is_mat(self.excess)
         km2 = patches.count(plants) * self.cell_km2
-        return plants & patches.where(~patches.touch(bare) & (km2 < _LARGEST_MAT_KM2))
+        return plants & patches.where(~patches.touch(bare | dry) & (km2 < _LARGEST_MAT_KM2))
 
     def vivid_shores(self, land: np.ndarray, dry: np.ndarray) -> np.ndarray:
         """The land that may be a mat against a shore: plants by the water, greener than a canopy.

@@ -228,7 +228,9 @@ class Overview:
         """What the SWIR, or else other dates, show to be water, and to be land."""
         wet, dry = votes == USUALLY_WATER, votes == ALWAYS_LAND
         if swir is not None:
-            wet |= masks.is_soaked(excess, swir - self.dark_swir)
+            soaked = masks.is_soaked(excess, swir - self.dark_swir)
+            wet |= soaked
+            dry &= ~(soaked & masks.is_mat(excess))  # whatever lay there on other dates
             dry |= masks.is_dry(excess, swir - self.dark_swir)
         return wet & ~dry, dry
 
@@ -236,9 +238,8 @@ class Overview:
         self, cells: Cells, land: np.ndarray, swir: np.ndarray | None, votes: np.ndarray
     ) -> None:
         if land.any():
-            mats = cells.vivid_shores(land, self._wet_and_dry(cells.excess, swir, votes)[1])
-            if self.guesses_land:
-                mats |= cells.islands_of_plants(land)
+            dry = self._wet_and_dry(cells.excess, swir, votes)[1]
+            mats = cells.vivid_shores(land, dry) | cells.islands_of_plants(land, dry)
             self.zones[dilate(mats, 1)] |= int(Flag.BLIND)
 
     def _mark_shadows(self, cells: Cells, land: np.ndarray) -> None:

@@ -7,7 +7,7 @@ gives. Murkier water dims the deeper bottom more, which bends that line a little
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,6 +32,7 @@ from fanyan.notes import Note, listed, warning
 _ABSORPTION = dict(zip(VISIBLE, (0.007, 0.015, 0.062, 0.25, 0.43, 0.7), strict=True))
 _MOST_HELD = 2**20  # pixels of all dates together, so that memory does not grow with their number
 # The rest are judgements, tried on simulated reefs and on the pairs of dates of the guide.
+_MOST_CUT_OFF = 0.1  # of a date, that may lie outside the first one unremarked
 _FEWEST_SHARED = 100  # pixels, for a level or a gain
 _DARK_SHARE = 0.2  # of the shared water, which gives the level
 _LIT_CLASSES = 4  # of brightness, in which the dates are matched where the bottom shows
@@ -75,6 +76,7 @@ def combine(dates: Sequence[Scene], levels: Sequence[WaterLevel]) -> tuple[Scene
     views, areas = {}, {}
     for number, date in enumerate(dates):
         scene = _on_grid(date.select(bands), dates[0])
+        notes += _cut_off(date, dates[0])
         if (dark := dark_level(scene)) is None:
             notes.append(warning("{name} shows no water, and was left out.", name=date.name))
         else:
@@ -250,6 +252,22 @@ def _on_grid(scene: Scene, first: Scene) -> Scene:
         name=scene.name,
         first=first,
     )
+
+
+def _cut_off(scene: Scene, first: Scene) -> Iterator[Note]:
+    """A warning if much of a date is not mapped, as when neighbouring tiles are taken for dates."""
+    if scene.grid == first.grid:
+        return
+    kept = footprint(first.grid, scene.grid).intersection(scene.grid.whole)
+    share = 1 - kept.height * kept.width / (scene.grid.height * scene.grid.width)
+    if share > _MOST_CUT_OFF:
+        yield warning(
+            "{share:.0%} of {name} lies outside {first}, and the map covers only the first image. "
+            "Merge neighbouring tiles beforehand.",
+            share=share,
+            name=scene.name,
+            first=first.name,
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,6 +76,12 @@ class Shoals(Model):
         """Know no distance anywhere, as in a scene of another place."""
         self.distance_m_ = np.empty((0, 0), np.float32)
 
+    def share_outside(self, grid: Grid, origin: tuple[int, int]) -> float:
+        """How much of a grid lies past the fitted one, on which it starts at `origin`."""
+        size = np.array([grid.height, grid.width])
+        ends = np.clip([origin, origin + size], 0, np.multiply(self.distance_m_.shape, self.cell_))
+        return float(1 - np.prod((ends[1] - ends[0]) / size))
+
     def distance_m(self, pixels: Pixels) -> np.ndarray:
         """At each pixel; NaN outside the scene that was fitted."""
         return self._at(pixels.places)

@@ -135,7 +135,8 @@ class FileReader:
             with rasterio.Env(GTIFF_DIRECT_IO=True) if self.direct else nullcontext():
                 dataset = open_dataset(self.path)
         try:
-            with explained(damaged(self.path), RasterioError):
+            # Outside an environment, GDAL prints its remarks on a file's tags.
+            with rasterio.Env(), explained(damaged(self.path), RasterioError):
                 yield dataset
         finally:
             self._idle.append(dataset)

@@ -12,7 +12,7 @@ from fanyan.core.results import REPORT, Result, load_and_write
 from fanyan.errors import FanyanError
 from fanyan.files.boxes import Box
 from fanyan.files.marks import simulated_mark
-from fanyan.files.netcdf import write_netcdf
+from fanyan.files.netcdf import ON_GRID, wgs_84, write_netcdf
 from fanyan.files.tables import write_table
 from fanyan.gas.level2.correction import Corrector
 from fanyan.gas.level2.gridding.report import DrawnSoundings, maps_page
@@ -220,12 +220,12 @@ class _Sums:
                     freedom = np.where(count > 1, count - 1, np.nan)
                     errors[at] = np.sqrt((squares - total**2 / count).clip(0) / freedom / count)
                     means[at], counts[at] = target.prior + total / count, count
-            about = {"long_name": f"mean {target.label}", "units": target.unit}
+            about = {"long_name": f"mean {target.label}", "units": target.unit} | ON_GRID
             maps[name] = axes, means, about | {"cell_methods": "time: latitude: longitude: mean"}
             maps[name].attrs["ancillary_variables"] = f"{name}_standard_error {name}_count"
             about["long_name"] = f"standard error of the mean {target.label}"
             maps[f"{name}_standard_error"] = axes, errors, about
-            about = {"long_name": f"soundings of {target.label}", "units": "1"}
+            about = {"long_name": f"soundings of {target.label}", "units": "1"} | ON_GRID
             maps[f"{name}_count"] = axes, counts, about
         return maps
 
@@ -240,7 +240,7 @@ def _edges(low: float, high: float, origin: float, cell: float) -> np.ndarray:
 def _coordinates(periods: np.ndarray, latitudes: np.ndarray, longitudes: np.ndarray) -> xr.Dataset:
     """A dataset of the periods and of the cells between these edges, with their bounds."""
     bounds = np.stack([periods, periods + 1], 1).astype("M8[s]")
-    maps = xr.Dataset({"time_bounds": (("time", "bound"), bounds)})
+    maps = xr.Dataset({"time_bounds": (("time", "bound"), bounds), "crs": wgs_84()})
     about = {"standard_name": "time", "axis": "T", "bounds": "time_bounds"}
     maps.coords["time"] = "time", bounds[:, 0], about
     for name, edges, units, axis in (

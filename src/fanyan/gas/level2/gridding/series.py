@@ -118,7 +118,7 @@ class GasSeries:
         return notes
 
     def table(self) -> pd.DataFrame:
-        """A row for each month of the region, and then of each zone."""
+        """A row for each month of the region, and then of each zone. A gap is an empty row."""
         parts = []
         for part, middles, monthly in [
             ("region", self.core, self.region),
@@ -126,8 +126,10 @@ class GasSeries:
         ]:
             row: dict[str, object] = {"gas": self.name, "unit": TARGETS[self.name].unit}
             row["part"], (row["south"], row["north"]) = part, edges(middles)
-            row |= {"month": [*map(month_name, monthly.months)], "mean": monthly.values}
-            parts.append(pd.DataFrame(row | {"standard_error": monthly.standard_errors}))
+            seen = {"mean": monthly.values, "standard_error": monthly.standard_errors}
+            months = np.arange(min(monthly.months, default=0), max(monthly.months, default=-1) + 1)
+            columns = pd.DataFrame(seen, monthly.months).reindex(months).to_dict("list")
+            parts.append(pd.DataFrame(row | {"month": [*map(month_name, months)]} | columns))
         return pd.concat(parts, ignore_index=True)
 
     def to_dataset(self) -> xr.Dataset:

@@ -125,7 +125,8 @@ def _no_pairs(
         days = [t.date() for t in (min(times), max(times), *ground.time.iloc[[0, -1]])]
         advice = Note(
             "The others are from {days[0]} to {days[1]}, and the references from {days[2]} to "
-            "{days[3]}. Widen {--degrees} or {--hours}.",
+            "{days[3]}. Times with no zone are read as UTC, so give any other in the header, as in "
+            "time (UTC+8). Or widen {--degrees} or {--hours}.",
             days=days,
         )
         notes.append(advice)
