@@ -31,6 +31,7 @@ _CHINESE_FONTS = ["Microsoft YaHei", "SimHei", "PingFang SC", "Hiragino Sans GB"
 _CHINESE_FONTS += ["Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei"]  # on Linux
 _PRINT_DPI = 300  # what journals ask of pictures; lines and text stay vectors
 _PAD_IN = 0.1  # around a saved figure, as in Matplotlib
+_KEYS_IN_ROW = 6  # that fit the width of a page
 _MOST_DOTS = 5000  # a judgement: more only slow a scatter plot down and hide each other
 
 
@@ -143,9 +144,10 @@ def plain_ticks(axes: Axes) -> None:
 
 
 def colour_key(figure: Figure, colours: Mapping[str, str]) -> None:
-    """A row below the figure that says what each colour stands for, given by its label."""
+    """A row or two below the figure, to say what each colour stands for, given by its label."""
     patches = [Patch(fc=colour, ec=GREY, label=label) for label, colour in colours.items()]
-    figure.legend(handles=patches, loc="outside lower center", ncols=len(patches))
+    rows = math.ceil(len(patches) / _KEYS_IN_ROW)
+    figure.legend(handles=patches, loc="outside lower center", ncols=math.ceil(len(patches) / rows))
 
 
 def svg(figure: Figure) -> bytes:

@@ -111,16 +111,16 @@ def _block_history(
 ) -> np.ndarray:
     """A block of `History.bits`. `reflectance` is that of the `first` scene."""
     votes = [_votes(first, reflectance), *(_votes(each, each.read(window)) for each in others)]
-    water, land = np.sum(votes, axis=0)
+    water, land, seen = np.sum(votes, axis=0)
     usually_water = (water >= land) & (water + land >= FEWEST_DATES)
-    return np.packbits([usually_water, (land >= FEWEST_DATES) & (water == 0)], axis=2)
+    return np.packbits([usually_water, (land >= FEWEST_DATES) & (land == seen)], axis=2)
 
 
 def _votes(scene: Scene, reflectance: np.ndarray) -> np.ndarray:
-    """Where one date shows water, even under algae, and something like land. Cloud is neither."""
+    """Where one date shows water, even under algae; something like land; and anything but cloud."""
     _, green, _, nir = four = reflectance[:4]
     water, land = may_be_water(green, nir), nir > green + _LAND_NIR_OVER_GREEN
     if "swir1" in scene.bands:
         algae = land & masks.is_soaked(four, reflectance[scene.bands.index("swir1")])
         water, land = water | algae, land & ~algae
-    return np.stack([water, land]) & ~masks.is_cloud(four)
+    return np.stack([water, land, np.isfinite(nir)]) & ~masks.is_cloud(four)
