@@ -21,6 +21,8 @@ WATER = {"blue": 600, "green": 500, "red": 200, "nir": 100, "swir22": 50}  # cou
 class Services(ThreadingHTTPServer):
     """`files` are served in ranges. `faults` lists, for a part of a path, the next answers."""
 
+    request_queue_size = 128  # GDAL asks for many ranges at once, and one dropped waits a second
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

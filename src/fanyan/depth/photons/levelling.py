@@ -61,13 +61,13 @@ def _offsets(passes: list[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray]:
     to_space = pyproj.Transformer.from_crs(4979, 4978, always_xy=True).transform
     places = [np.transpose(to_space(p["longitude"], p["latitude"], [0] * len(p))) for p in passes]
     trees = [KDTree(place) for place in places]
+    levels = [rows[list(_SLOPES)].sub(rows["water_level"], axis=0).to_numpy() for rows in passes]
     for one, other in itertools.combinations(range(len(passes)), 2):
         distance, nearest = trees[other].query(places[one])
         close = distance <= min(np.quantile(distance, 1 / 4), _FARTHEST_M)
-        ours, theirs = passes[one][close], passes[other].iloc[nearest[close]]
-        for name, slope in _SLOPES.items():
-            levels = [(rows[name] - rows["water_level"]).to_numpy() for rows in (ours, theirs)]
-            if np.isfinite(difference := levels[0] - levels[1]).any():
+        differences = levels[one][close] - levels[other][nearest[close]]
+        for difference, slope in zip(differences.T, _SLOPES.values(), strict=True):
+            if np.isfinite(difference).any():
                 weight = 1 / (_SURFACE_M**2 + (slope * np.median(distance[close])) ** 2)
                 pair = np.zeros(len(passes))
                 pair[[one, other]] = 1, -1
